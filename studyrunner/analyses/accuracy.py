@@ -1,0 +1,72 @@
+"""How well the model predicts the next observation."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from studyrunner.analyses.subject import Subject
+from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, line
+from studyrunner.results.findings import Findings
+from studyrunner.results.layout import merged_figures, sweep_figure
+from studyrunner.results.records import Section
+from studyrunner.results.runs import Runs
+from studyrunner.spec.analyses import Accuracy
+
+
+def analyse(subject: Subject, options: Accuracy) -> Findings:
+    findings, panels, network = Findings(), [], subject.network
+    training = network.model.training
+    for split in options.split:
+        samples = subject.samples(options, split)
+        error, mean = samples.error(samples.pred), network.mean[network.predicted]
+        # Where a step's targets are among its tokens, the last ones known are the step before's.
+        before = samples.observed(samples.steps + samples.data.ahead - 1)[..., network.predicted]
+        known = torch.from_numpy(samples.steps + samples.data.ahead > samples.starts[:, None])
+        persistence = samples.error(torch.where(known[..., None], before, mean))
+        findings.add("mse", samples.average(error), split=split)
+        findings.add("mse_median", np.median(error[samples.mask]), split=split)
+        findings.add(
+            "mse_last", samples.by_position(error)[-1], "the filter leaves no last position", split=split
+        )
+        if training and training.noise:
+            noise = training.noise * torch.from_numpy(subject.rng("noise").standard_normal(samples.obs.shape))
+            findings.add(
+                "mse_noisy",
+                samples.average(samples.error(samples.predict(obs=samples.obs + noise))),
+                split=split,
+            )
+        findings.add("mse_mean_guess", samples.average(samples.error(mean)), split=split)
+        findings.add("mse_persistence", samples.average(persistence), split=split)
+        if (positions := error.shape[1]) > 1:
+            seen = np.arange(1, positions + 1)
+            series = [
+                line(seen, samples.by_position(error), tone=OWN),
+                line(seen, samples.by_position(persistence), "repeating the last", REFERENCE),
+            ]
+            panels.append(
+                Panel(title=split, xlabel="steps seen", ylabel="mean squared error", log="y", series=series)
+            )
+    if panels:
+        caption = "A falling curve is learning in context: the model uses the steps it has seen."
+        findings.figures.append(
+            Figure(
+                name="context",
+                title="Error along the context",
+                caption=caption,
+                panels=panels,
+                overlay=True,
+                pooled=True,
+            )
+        )
+    return findings
+
+
+def summarise(runs: Runs) -> Section:
+    return Section(
+        tables=runs.table("errors", "Held-out error", runs.declared),
+        figures=[
+            *sweep_figure(runs, "mse", "Error over the sweep", log=True),
+            *merged_figures(runs.by_model()),
+        ],
+    )

@@ -1,0 +1,12 @@
+"""The user's own metrics and plots."""
+
+from studyrunner.analyses.plots import measure
+from studyrunner.analyses.subject import Subject
+from studyrunner.results.findings import Findings
+from studyrunner.spec.analyses import Measure
+
+
+def analyse(subject: Subject, options: Measure) -> Findings:
+    findings, samples = Findings(), subject.samples(options)
+    measure(findings, samples, options, samples.scope)
+    return findings

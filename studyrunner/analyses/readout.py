@@ -1,0 +1,167 @@
+"""Probes between a model's sites and named targets, in either direction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.ridge import CONSTANT, FEWEST, Fit, Gatherer, Moments, best, fit
+from studyrunner.analyses.samples import TOO_FEW, Samples
+from studyrunner.errors import StepError
+from studyrunner.expr import Scope
+from studyrunner.models.network import Network
+from studyrunner.results.figures import Panel
+from studyrunner.spec.hypotheses import Hypothesis
+
+CONSTANT_REASON = "the target is constant, so it has no R²"
+RECENT = 8  # steps that the inputs-only control sees at each position of the context
+
+
+def intermediates(samples: Samples, hypothesis: Hypothesis, world: Scope | None = None) -> dict[str, Tensor]:
+    scope = (world or samples.world).within(hypothesis.local)
+    return {name: scope[name] for name in hypothesis.intermediates}
+
+
+class Targets:
+    """Named groups of values as the columns of one tensor (sample, position, column).
+
+    Constant entries are left out, and named in `notes`.
+    """
+
+    def __init__(self, samples: Samples, groups: Mapping[str, Mapping[str, Tensor]]) -> None:
+        self.samples, self.notes = samples, []
+        self.kept: dict[str, dict[str, Tensor]] = {}
+        self.columns: dict[str, range] = {}
+        start = 0
+        for group, values in groups.items():
+            self.kept[group] = {name: self._varying(group, name, value) for name, value in values.items()}
+            stop = start + sum(int(kept.sum()) for kept in self.kept[group].values())
+            self.columns[group], start = range(start, stop), stop
+        self.values = torch.cat([self.pick(group, values, samples) for group, values in groups.items()], 2)
+
+    def _varying(self, group: str, name: str, value: Tensor) -> Tensor:
+        counted = self.samples.full(value)[self.samples.mask]
+        if not counted.isfinite().all():
+            raise StepError(f"{name} is not finite in some samples; leave those out with where", name)
+        spread = counted.std(0, correction=0)
+        # An entry that should be zero is off by the rounding error of the others.
+        varying = spread > CONSTANT * counted.mean(0).abs() + 1e-14 * counted.abs().max()
+        if not varying.all():
+            shape = value.shape[2:]
+            places = (
+                [str(list(index)) for index in torch.argwhere(~varying.reshape(shape)).tolist()]
+                if shape
+                else [""]
+            )
+            listing = ", ".join(f"{name}{place}" for place in places[:6]) + (
+                f" and {len(places) - 6} more" if places[6:] else ""
+            )
+            self.notes.append(f"Left out as constant{'' if group == name else f', in {group}'}: {listing}.")
+        return varying
+
+    def pick(self, group: str, values: Mapping[str, Tensor], samples: Samples) -> Tensor:
+        """A group's kept entries, from these values."""
+        parts = [samples.full(values[name])[..., kept] for name, kept in self.kept[group].items()]
+        return torch.cat(parts, 2).nan_to_num(0, 0, 0)
+
+    def mean(self, r2: Tensor, group: str) -> Tensor:
+        """R² (..., column) averaged over a group's columns."""
+        return r2[..., self.columns[group]].nanmean(-1)
+
+
+def moments_of(samples: Samples, x: Tensor, y: Tensor, degree: int = 1) -> Moments:
+    gatherer = Gatherer(degree)
+    for part in samples.chunks():
+        gatherer.add(int(samples.folds[part.start]), x[part], y[part], samples.mask[part])
+    return _enough(gatherer.moments)
+
+
+def _enough(moments: Moments) -> Moments:
+    if not (moments.n >= FEWEST).all(0).any():
+        raise StepError(TOO_FEW)
+    return moments
+
+
+def read(
+    samples: Samples,
+    y: Tensor,
+    sites: Sequence[str],
+    network: Network | None = None,
+    degree: int = 1,
+    published: bool = False,
+) -> Tensor:
+    """R² of probes from each site to each target: (choose or score, site, position, target)."""
+    gatherers = {site: Gatherer(degree) for site in sites}
+    for part, _, values in samples.gathered(network):
+        for site, gatherer in gatherers.items():
+            gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
+    return torch.stack([fit(_enough(gatherer.moments), published).r2 for gatherer in gatherers.values()], 1)
+
+
+def read_inputs(samples: Samples, y: Tensor, degree: int = 1, published: bool = False) -> Tensor:
+    """The same from the raw inputs, as if they were the only site."""
+    visible = samples.subject.network.visible(samples.obs)
+    lags = min(samples.context, max(1, 512 // visible.shape[2]) if samples.last else RECENT)
+    padded = torch.cat([visible[:, :1].expand(-1, lags - 1, -1), visible], 1)
+    x = padded.unfold(1, lags, 1)[:, -samples.steps.shape[1] :].flatten(2)
+    return fit(moments_of(samples, x, y, degree), published).r2[:, None]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores (choose or score, site, position), and the site that does best where it is chosen."""
+
+    by_position: Tensor
+
+    @property
+    def by_site(self) -> Tensor:
+        return self.by_position.nanmean(2)
+
+    @property
+    def site(self) -> int:
+        return best(self.by_site[0])
+
+    @property
+    def chosen(self) -> float:
+        return float(self.by_site[0, self.site])
+
+    @property
+    def score(self) -> float:
+        return float(self.by_site[1, self.site])
+
+    @property
+    def along(self) -> Tensor:
+        return self.by_position[1, self.site]
+
+    def heatmap(self, title: str, sites: Sequence[str]) -> Panel:
+        positions = [str(index) for index in range(self.by_position.shape[2])]
+        return Panel(
+            title=title,
+            xlabel="position in the context",
+            ylabel="site",
+            cells=self.by_position[1].round(decimals=3),
+            xticks=positions,
+            yticks=list(sites),
+            shade_label="R²",
+            shade_range=(0, 1),
+        )
+
+
+class Reverse:
+    """Probes from columns of x to every site."""
+
+    def __init__(self, samples: Samples, x: Tensor, sites: Sequence[str], published: bool = False) -> None:
+        self.sites, self.published = list(sites), published
+        self.gatherers = {site: Gatherer() for site in sites}
+        for part, _, values in samples.gathered():
+            for site, gatherer in self.gatherers.items():
+                gatherer.add(int(samples.folds[part.start]), x[part], values[site], samples.mask[part])
+
+    def fit(self, columns: Sequence[int], site: str) -> Fit:
+        return fit(_enough(self.gatherers[site].moments).using(columns), self.published)
+
+    def explained(self, columns: Sequence[int]) -> Scores:
+        return Scores(torch.stack([self.fit(columns, site).explained for site in self.sites], 1))

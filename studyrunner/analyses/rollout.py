@@ -1,0 +1,163 @@
+"""How error grows when a model or a hypothesis feeds on its own predictions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.observer import fed, prediction
+from studyrunner.analyses.samples import Samples
+from studyrunner.analyses.subject import Subject, about
+from studyrunner.models.layers import Pass
+from studyrunner.results.figures import OWN, Figure, Panel, Series, line, points
+from studyrunner.results.findings import Findings
+from studyrunner.results.intervals import median_band
+from studyrunner.results.layout import merged_figures, sweep_figure
+from studyrunner.results.records import Section
+from studyrunner.results.runs import Runs
+from studyrunner.spec.analyses import Rollout
+from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.systems.trajectories import Trajectories
+
+FAR = 1e6  # times the data's spread: the error that a diverged rollout counts as
+Predictor = Callable[[np.ndarray, np.ndarray, Tensor], Tensor]  # (trajectories, their step, history) -> next
+
+
+def roll(
+    predict: Predictor, data: Trajectories, rows: np.ndarray, starts: np.ndarray, history: int, steps: int
+) -> tuple[Tensor, Tensor]:
+    """The rollouts and the truth, each (sample, history + steps, feature)."""
+    scope = data.scope(rows, starts[:, None] + np.arange(history + steps), torch)
+    path = scope["obs"].clone()
+    clean = [
+        scope(expr).reshape(*scope(expr).shape[:2], -1).expand(*path.shape[:2], -1)
+        for expr in data.system.observed
+    ]
+    # Observed inputs are drawn from outside, so nothing can predict them: they stay the true ones.
+    free = np.repeat([expr.text not in data.system.inputs for expr in data.system.observed], data.widths)
+    with torch.no_grad():
+        for at in range(history, history + steps):
+            path[:, at, free] = predict(rows, starts[:, None] + at - 1, path[:, :at])[:, free]
+    return path, torch.where(torch.from_numpy(free), torch.cat(clean, 2), path)
+
+
+def _hypothesis(
+    spec: Hypothesis, data: Trajectories, rows: np.ndarray, step: np.ndarray, past: Tensor
+) -> Tensor:
+    return prediction(spec, fed(spec, data, rows, step, past), past.shape[2])[:, 0].expand(len(past), -1)
+
+
+def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarray, np.ndarray]:
+    first = int(samples.mask[:, 0].nonzero()[0])
+    row, start = samples.rows[first : first + 1], samples.starts[first : first + 1]
+    if options.example:
+        rows, starts = samples.data.runs(length)
+        starts = starts[rows == row]
+        everywhere = Samples(
+            samples.subject, options, samples.data, samples.context, True, row.repeat(len(starts)), starts
+        )
+        start = starts[[int(everywhere.full(everywhere.scope(options.example))[:, 0, 0].argmax())]]
+    return row, start
+
+
+def analyse(subject: Subject, options: Rollout) -> Findings:
+    assert options.steps and options.history
+    history, steps, network = options.history, options.steps, subject.network
+    samples = subject.samples(options, context=history, ahead=steps - 1)
+    data, keep = samples.data, samples.mask[:, 0].numpy()
+    row, start = _example(samples, options, history + steps)
+    rows, starts = np.append(samples.rows[keep], row), np.append(samples.starts[keep], start)
+    context = network.model.context
+    contenders: list[tuple[dict, str, str, Predictor]] = [
+        (
+            {},
+            "",
+            OWN,
+            lambda rows, step, past: torch.cat(
+                [network(part[:, -context:], Pass(keep=1))[:, -1] for part in past.split(256)]
+            ),
+        )
+    ]
+    contenders += [
+        (about(h), h.label, f"hypothesis:{h.name}", functools.partial(_hypothesis, h.spec, data))
+        for h in subject.hypotheses
+    ]
+    findings, curves, paths = Findings(), [], []
+    far = FAR * float(samples.obs.flatten(0, 1).std(0).norm())
+    for where, label, tone, predict in contenders:
+        path, truth = roll(predict, data, rows, starts, history, steps)
+        error = (path - truth)[:-1, history:].norm(dim=2).nan_to_num(far, far).clamp(max=far).numpy()
+        findings.add("final_error", np.median(error[:, -1]), **where)
+        findings.add("diverged", np.mean(error[:, -1] >= far), **where)
+        middle, low, high = median_band(error)
+        curves.append(
+            line(np.arange(1, steps + 1), middle, label, tone, low=low, high=high, dashed=bool(where))
+        )
+        paths.append((label, tone, path[-1]))
+    growth = Panel(xlabel="rollout step", ylabel="median distance from the truth", log="y", series=curves)
+    findings.figures = [
+        Figure(
+            name="growth",
+            title="Error along the rollout",
+            caption="Bands are 95% bootstrap intervals of the median.",
+            panels=[growth],
+            overlay=True,
+        ),
+        Figure(
+            name="example",
+            title="One rollout",
+            panels=_traces(paths, truth[-1], history, data.features),
+            overlay=True,
+        ),
+    ]
+    return findings
+
+
+def _traces(
+    paths: list[tuple[str, str, Tensor]], truth: Tensor, history: int, features: list[str]
+) -> list[Panel]:
+    # What strays far beyond the true trajectory is left off, so that the rest stays readable.
+    middle, reach = truth.mean(0), 2.5 * (truth.amax(0) - truth.amin(0)).max()
+    shown = [
+        (label, tone, torch.where((path - middle).abs() <= reach, path, torch.nan))
+        for label, tone, path in paths
+    ]
+    shown.insert(0, ("truth", "truth", truth))
+
+    def traces(x: Callable[[Tensor], object], entry: int) -> list[Series]:
+        return [
+            line(x(path), path[:, entry], label, tone, dashed=tone.startswith("hypothesis"))
+            for label, tone, path in shown
+        ]
+
+    time = np.arange(len(truth)) - history + 1
+    panels = [
+        Panel(title=name, xlabel="rollout step", ylabel=name, series=traces(lambda _: time, entry))
+        for entry, name in enumerate(features[:2])
+    ]
+    if len(features) > 1:
+        start = points(truth[history - 1, :1], truth[history - 1, 1:2], "start", "reference")
+        panels.insert(
+            0,
+            Panel(
+                xlabel=features[0],
+                ylabel=features[1],
+                series=[*traces(lambda path: path[:, 0], 1), start],
+                equal=True,
+            ),
+        )
+    return panels
+
+
+def summarise(runs: Runs) -> Section:
+    return Section(
+        tables=runs.table("final", "Error at the last step", runs.declared),
+        figures=[
+            *sweep_figure(runs, "final_error", "Final error over the sweep", log=True),
+            *merged_figures(runs.by_model()),
+        ],
+    )

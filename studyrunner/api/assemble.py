@@ -1,0 +1,104 @@
+"""From the store's items to a report's records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from studyrunner.engine.graph import Graph, Step
+from studyrunner.engine.schedule import Scheduler
+from studyrunner.engine.store import Store
+from studyrunner.errors import InputError, Place, Problem
+from studyrunner.report import describe
+from studyrunner.results.claims import judge
+from studyrunner.results.records import FORMAT, Document, Report, Results, RunRecord, Section, Summary
+from studyrunner.results.runs import grouped
+from studyrunner.spec.fields import File
+
+
+def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
+    templates = {}
+    for path in (file.path if isinstance(file, File) else file for file in files):
+        # A study from someone else must not be able to copy any file of the user's into its report.
+        if path.suffix not in (".j2", ".jinja", ".jinja2", ".html", ".md"):
+            raise InputError(Problem("a template's name ends in .html.j2 or .md.j2", Place(str(path))))
+        try:
+            templates[path.name] = path.read_text("utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                Problem(f"cannot be read: {getattr(error, 'strerror', error)}", Place(str(path)))
+            ) from None
+    return templates
+
+
+def assemble(graph: Graph, store: Store, scheduler: Scheduler, run: RunRecord, out: Path) -> Report:
+    """Takes whatever the store holds, so analyses that were not asked for keep results that still hold."""
+    study = graph.study
+
+    def stored(steps: dict[Any, Any]) -> dict[Any, Any]:
+        def key(step: Step) -> str:
+            return scheduler.partial.get(step.key, step.key)
+
+        return {name: store.meta(key(step)) for name, step in steps.items() if store.has(key(step))}
+
+    simulated = stored(graph.simulations)
+    summaries = {name: Summary.model_validate(meta) for name, meta in stored(graph.summaries).items()}
+    sections = []
+    for analysis, *_ in grouped(study.analyses, lambda analysis: analysis.name):
+        spec, failure = analysis.spec, scheduler.failures.get(graph.summaries[analysis.name].key)
+        found = (
+            summaries[analysis.name].section
+            if analysis.name in summaries
+            else Section(notes=[failure or "This analysis was not run."])
+        )
+        title = f"{spec.title} ({analysis.name})" if spec.title else f"{analysis.name}: {spec.question()}"
+        sections.append(
+            found.model_copy(
+                update={
+                    "name": analysis.name,
+                    "kind": spec.type,
+                    "title": title,
+                    "text": spec.text,
+                    "reading": spec.reading,
+                }
+            )
+        )
+    metrics = [metric for summary in summaries.values() for metric in summary.metrics]
+    results = Results(
+        format=FORMAT,
+        study=study.name,
+        metrics=metrics,
+        claims=[judge(name, claim, metrics) for name, claim in study.claims.items()],
+        verdicts=[ruling for summary in summaries.values() for ruling in summary.verdicts],
+    )
+    failed = grouped((step for step in run.steps if step.error), lambda step: step.error)
+    document = Document(
+        format=FORMAT,
+        title=study.title,
+        question=study.question,
+        profile=study.profile,
+        seeds=study.seeds,
+        study_yaml=describe.resolved_yaml(study, out),
+        needs_trust=any(file.name for file in study.files.values()),
+        settings=describe.settings(study),
+        failures=[
+            f"{same[0].kind} {same[0].name}: {same[0].error}"
+            + f" ({len(same) - 1} more steps with it)" * (len(same) > 1)
+            for same in failed
+        ],
+        systems=[
+            describe.system_section(
+                name, system, {split: meta for (own, split), meta in simulated.items() if own == name}
+            )
+            for name, system in study.systems.items()
+        ],
+        models=describe.model_sections(study, stored(graph.trainings)),
+        hypotheses=[
+            describe.hypothesis_section(variants) for variants in grouped(study.hypotheses, lambda h: h.name)
+        ],
+        analyses=sections,
+        templates=user_templates(study.report.template),
+        figure_formats=study.report.figures,
+    )
+    return Report(results=results, run=run, document=document)

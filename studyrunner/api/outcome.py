@@ -1,0 +1,177 @@
+"""A finished study, for notebooks: its results as data frames, and its models and trajectories."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from studyrunner.engine.graph import Graph
+from studyrunner.engine.produce import stored_network, stored_trajectories
+from studyrunner.engine.store import Store
+from studyrunner.errors import InputError, StepError
+from studyrunner.expr import parse
+from studyrunner.report.files import read_report
+from studyrunner.results.records import Estimate, Report
+from studyrunner.systems.trajectories import Trajectories
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+
+    from studyrunner.models.network import Network
+
+
+@dataclass(frozen=True)
+class Split:
+    """Index it with any expression: `split["obs"]` is (trajectory, time, feature), `split["a * 2"]` is
+    (trajectory, time). Steps that a trajectory lacks are NaN."""
+
+    data: Trajectories
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, expression: str) -> np.ndarray:
+        data = self.data
+        steps = np.broadcast_to(np.arange(data.lengths.max()), (len(data), data.lengths.max()))
+        scope = data.scope(np.arange(len(data)), steps)
+        try:
+            value, (back, ahead) = scope(parse(expression)), scope.reach(parse(expression))
+        except StepError as error:
+            raise InputError(str(error)) from None
+        value = np.broadcast_to(value, (*steps.shape, *value.shape[2:])).copy()
+        value[(steps + back < 0) | (steps + ahead >= data.lengths[:, None])] = np.nan
+        return value
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """`network` is the torch module. Windows are (sample, time, feature), in the system's units."""
+
+    network: Network
+
+    def _run(self, windows: Any) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        import torch
+
+        from studyrunner.analyses.samples import Activations
+
+        obs, context = torch.as_tensor(windows, dtype=torch.float64), self.network.model.context
+        if obs.ndim != 3 or obs.shape[1] > context or obs.shape[2] != len(self.network.mean):
+            raise InputError(
+                f"windows must be (sample, at most {context} steps, {len(self.network.mean)} features), not {tuple(obs.shape)}"
+            )
+        return Activations().get(self.network, obs, b"", False)
+
+    def predict(self, windows: Any) -> np.ndarray:
+        """The next observation after each position."""
+        return self._run(windows)[0].numpy()
+
+    def sites(self, windows: Any) -> dict[str, np.ndarray]:
+        """The hidden states (sample, time, unit) at each site."""
+        return {name: value.numpy() for name, value in self._run(windows)[1].items()}
+
+    def save(self, path: str | Path) -> None:
+        """Write a .safetensors file that a study can name as `weights`."""
+        from studyrunner.models.weights import save_weights
+
+        if Path(path).suffix != ".safetensors":
+            raise InputError("the file's name must end in .safetensors")
+        save_weights(self.network, Path(path))
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What `run` and `load` return. Only one from `run` has models and trajectories; a cached run is quick."""
+
+    report: Report
+    folder: Path
+    _graph: Graph | None = None
+    _store: Store | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.report.results.study}: {len(self.report.results.metrics)} metrics, in {self.folder}>"
+
+    @property
+    def failures(self) -> list[str]:
+        return self.report.document.failures
+
+    def metrics(self, per_seed: bool = False) -> pd.DataFrame:
+        """A row for each metric and its coordinates, or for each of its seeds."""
+        rows: list[dict[str, Any]] = []
+        for m in self.report.results.metrics:
+            values = (
+                [{"seed": int(seed), "value": value} for seed, value in m.per_seed.items()]
+                if per_seed
+                else [_columns(m)]
+            )
+            rows += [{"analysis": m.analysis, "metric": m.metric, **m.where, **value} for value in values]
+        return _frame(rows, ("seed", "value", "low", "high", "reason"))
+
+    def claims(self) -> pd.DataFrame:
+        return _frame(
+            [
+                {"id": c.id, "text": c.text, "status": c.status, "published": c.published, **_columns(c)}
+                for c in self.report.results.claims
+            ]
+        )
+
+    def verdicts(self) -> pd.DataFrame:
+        rows = [
+            {"analysis": v.analysis, **v.where, "verdict": v.verdict, "sentence": v.sentence}
+            for v in self.report.results.verdicts
+        ]
+        return _frame(rows, ("verdict", "sentence"))
+
+    def _one(self, steps: list[Any], every: list[Any], what: str) -> tuple[Any, Store]:
+        if len(steps) != 1:
+            names = "; ".join(step.name for step in (steps or every)[:12])
+            raise InputError(
+                f"{'several' if steps else 'none'} of the study's {what} match. There are: {names}"
+            )
+        assert self._store
+        if not self._store.has(steps[0].key):
+            raise InputError(f"{steps[0].name} is not in the store: it failed, was not run, or was pruned")
+        return steps[0], self._store
+
+    def _steps(self) -> Graph:
+        if self._graph is None:
+            raise InputError("a report folder holds no weights or trajectories. Call run() on its study.yaml")
+        return self._graph
+
+    def model(self, name: str | None = None, seed: int | None = None, **coordinates: Any) -> TrainedModel:
+        """A trained model, by default of the first seed. Name a point of a sweep as in `layers=2`."""
+        graph = self._steps()
+        every = list(graph.trainings.values())
+        steps = [
+            step
+            for step in every
+            if name in (None, step.model.name)
+            and step.seed == (graph.study.seeds[0] if seed is None else seed)
+            and coordinates.items() <= step.model.coordinates.items()
+        ]
+        return TrainedModel(stored_network(*self._one(steps, every, "models")))
+
+    def trajectories(self, split: str = "test", system: str | None = None) -> Split:
+        every = list(self._steps().simulations.values())
+        steps = [step for step in every if step.split == split and system in (None, step.part)]
+        return Split(stored_trajectories(*self._one(steps, every, "splits")))
+
+
+def _columns(estimate: Estimate) -> dict[str, Any]:
+    low, high = estimate.ci or (None, None)
+    return {"value": estimate.value, "low": low, "high": high, "reason": estimate.reason}
+
+
+def _frame(rows: list[dict[str, Any]], last: tuple[str, ...] = ()) -> pd.DataFrame:
+    import pandas as pd
+
+    frame = pd.DataFrame(rows)
+    return frame[sorted(frame.columns, key=lambda column: column in last)]
+
+
+def load(folder: str | Path) -> Outcome:
+    """Open a report folder."""
+    return Outcome(read_report(Path(folder)), Path(folder))

@@ -1,0 +1,184 @@
+"""Planning and running a study."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from studyrunner.api.assemble import assemble, user_templates
+from studyrunner.api.outcome import Outcome
+from studyrunner.api.rendering import draw_all
+from studyrunner.engine.graph import Graph, Step
+from studyrunner.engine.pools import Cluster, Pool
+from studyrunner.engine.schedule import Progress, Scheduler, Silent, try_out
+from studyrunner.engine.store import Store
+from studyrunner.errors import InputError, Place, Problem, suggest
+from studyrunner.report import folder, pages
+from studyrunner.report.files import report_files
+from studyrunner.results.records import FORMAT, RunRecord, StepRecord
+from studyrunner.spec.load import load_study
+from studyrunner.spec.models import Python
+from studyrunner.spec.plugins import UNTRUSTED
+from studyrunner.spec.study import Study
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+CACHE = Path(".studyrunner")
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    """`part` is the system, model or analysis that it belongs to."""
+
+    kind: str
+    part: str
+    name: str
+    cached: bool
+    seconds: float
+    megabytes: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`seconds` estimates the wait on `jobs` workers."""
+
+    steps: list[PlannedStep]
+    jobs: int
+
+    @property
+    def seconds(self) -> float:
+        times = [step.seconds for step in self.steps]
+        return max(sum(times) / self.jobs, *times)
+
+
+def _device(name: str) -> str:
+    if name not in DEVICES:
+        raise InputError(Problem(f'unknown device "{name}". {suggest(name, DEVICES)}', Place("--device")))
+    if name == "cpu":
+        return name
+    import torch
+
+    present = [
+        kind
+        for kind, there in (("cuda", torch.cuda.is_available()), ("mps", torch.backends.mps.is_available()))
+        if there
+    ]
+    if name not in ("auto", *present):
+        raise InputError(Problem(f"this machine's torch finds no {name} device", Place("--device")))
+    return [*present, "cpu"][0] if name == "auto" else name
+
+
+def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> tuple[Graph, list[Step]]:
+    problems = [
+        Problem(f'unknown analysis "{n}". {suggest(n, study.written("analyses"))}', Place("--only"))
+        for n in only
+        if n not in study.written("analyses")
+    ]
+    for model in study.models:
+        if isinstance(model.spec.architecture, Python) and not trust_code:
+            problems.append(
+                study.document.problem(("models", model.name, "architecture", "build"), UNTRUSTED)
+            )
+    if problems:
+        raise InputError(*problems)
+    graph = Graph(study, _device(device))
+    return graph, graph.steps(only)
+
+
+@contextlib.contextmanager
+def _pool(jobs: int | None, cluster: str | None, store: Store) -> Iterator[Pool]:
+    if jobs is not None and jobs < 1:
+        raise InputError(Problem("must be at least 1", Place("--jobs")))
+    with contextlib.closing(Cluster(cluster, store.root) if cluster else Pool(jobs)) as pool:
+        yield pool
+
+
+def plan(
+    study: str | Path,
+    *,
+    cache: str | Path = CACHE,
+    set: Sequence[str] = (),
+    profile: str | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    only: Sequence[str] = (),
+    trust_code: bool = False,
+) -> Plan:
+    """Try every step on a few trajectories, and estimate what a run would take. Writes nothing."""
+    spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
+    _, steps = _graph(spec, device, only, trust_code)
+    pending = [step for step in steps if not store.has(step.key)]
+    with _pool(jobs, None, store) as pool:
+        costs = try_out(spec, pending, pool)
+        planned = [
+            PlannedStep(step.kind, step.part, step.name, False, cost.seconds, cost.bytes / 1e6)
+            if (cost := costs.get(step.key))
+            else PlannedStep(step.kind, step.part, step.name, True, 0, 0)
+            for step in steps
+        ]
+        return Plan(planned, pool.size)
+
+
+def run(
+    study: str | Path,
+    *,
+    out: str | Path | None = None,
+    cache: str | Path = CACHE,
+    set: Sequence[str] = (),
+    profile: str | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    cluster: str | None = None,
+    only: Sequence[str] = (),
+    trust_code: bool = False,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Run what is not cached and write the report. The arguments are the command's options.
+
+    Raises InputError for bad input. Steps that fail do not raise: they are in the outcome's `failures`.
+    """
+    began, started, progress = time.perf_counter(), datetime.now(UTC), progress or Silent()
+    spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
+    graph, steps = _graph(spec, device, only, trust_code)
+    out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
+    for target in (out, folder.previous(out)):
+        folder.check_writable(target)
+    pages.check_syntax(user_templates(spec.report.template))
+    with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store) as pool:
+        pending = [step for step in steps if not store.has(step.key)]
+        if pending:
+            progress.phase("Trying each step on a few trajectories")
+        scheduler = Scheduler(pending, try_out(spec, pending, pool), store, pool, progress)
+        scheduler.run()
+        progress.phase("Writing the report")
+        records = [
+            (
+                scheduler.records.get(step.key) or StepRecord(kind=step.kind, name="", cached=True, seconds=0)
+            ).model_copy(update={"name": step.name})
+            for step in steps
+        ]
+        record = RunRecord(
+            format=FORMAT,
+            started=started.isoformat(timespec="seconds"),
+            seconds=round(time.perf_counter() - began, 2),
+            versions={"python": platform.python_version()}
+            | {name: version(name) for name in ("studyrunner", "torch", "numpy", "scipy")},
+            hardware={
+                "system": platform.system(),
+                "machine": platform.machine(),
+                "cores": os.cpu_count() or 1,
+                "device": graph.device,
+            },
+            steps=records,
+        )
+        report = assemble(graph, store, scheduler, record, out)
+        folder.publish(
+            out, report_files(report, lambda figures: draw_all(figures, pool, store)), keep_previous=True
+        )
+    return Outcome(report, out, graph, store)

@@ -1,0 +1,270 @@
+"""The commands. Each imports what it needs when it runs, so that the quick ones stay quick."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import studyrunner
+from studyrunner.cli.terminal import duration, err, out, progress, say, table
+from studyrunner.errors import InputError, StepError
+
+FAILED, BAD_INPUT, CHECK = 1, 2, 3
+app = typer.Typer(
+    help="Find out what a sequence model trained on a dynamical system computes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+cache_app = typer.Typer(help="Show and free the store.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(cache_app, name="cache")
+
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a bundled study's name.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Override a setting. Repeatable.")
+]
+Profile = Annotated[str | None, typer.Option(metavar="NAME", help="Apply one of the study's profiles.")]
+Cache = Annotated[Path, typer.Option(metavar="DIR", help="The store.")]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="Worker processes. By default, one for each core.")
+]
+Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or mps.")]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="ANALYSIS", help="Run just this analysis. Repeatable.")
+]
+Trust = Annotated[
+    bool, typer.Option("--trust-code", help="Let the study run the Python files that it names.")
+]
+STORE = Path(".studyrunner")
+
+
+@app.command()
+def run(
+    study: StudyName,
+    out_dir: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="By default, reports/<study>.")
+    ] = None,
+    cache: Cache = STORE,
+    sets: Sets = None,
+    profile: Profile = None,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+    ] = None,
+    only: Only = None,
+    trust_code: Trust = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 if a claim is refuted or undefined.")
+    ] = False,
+) -> None:
+    """Run what is not cached, and write the report."""
+    from studyrunner.report import text
+    from studyrunner.results.runs import named
+
+    with progress() as shown:
+        outcome = studyrunner.run(
+            study, out=out_dir, cache=cache, set=sets or (), profile=profile, jobs=jobs, device=device, cluster=cluster,
+            only=only or (), trust_code=trust_code, progress=shown,
+        )  # fmt: skip
+    results, steps = outcome.report.results, outcome.report.run.steps
+    if results.claims:
+        rows = [
+            (
+                c.id,
+                f"{text.value(c)} {text.interval(c)}",
+                text.bounds(c),
+                "" if c.published is None else f"{c.published:g}",
+                text.status(c),
+            )
+            for c in results.claims
+        ]
+        table("Claims", ["claim", "ours [95% interval]", "must be", "published", "status"], rows)
+    if results.verdicts:
+        caption = f"The first 20 of {len(results.verdicts)}." * (len(results.verdicts) > 20)
+        table(
+            "Verdicts",
+            ["analysis", "about", "verdict"],
+            [(v.analysis, named(v.where), v.verdict) for v in results.verdicts[:20]],
+            caption,
+        )
+    failed = sum(bool(step.error) for step in steps)
+    say(
+        err,
+        f"{len(steps)} steps, {sum(step.cached for step in steps)} cached"
+        + f", {failed} failed" * bool(failed),
+    )
+    say(out, f"Report: {outcome.folder / 'report.html'}")
+    if failed:
+        raise typer.Exit(FAILED)
+    if check and any(claim.status in ("refuted", "undefined") for claim in results.claims):
+        raise typer.Exit(CHECK)
+
+
+@app.command()
+def validate(study: StudyName, sets: Sets = None, profile: Profile = None, trust_code: Trust = False) -> None:
+    """Check a study's keys, names and references."""
+    found = studyrunner.load_study(study, profile, sets or (), trust_code)
+    counts = {
+        "systems": found.systems,
+        "models": found.models,
+        "seeds": found.seeds,
+        "hypotheses": found.hypotheses,
+        "analyses": found.analyses,
+        "claims": found.claims,
+    }
+    say(
+        out, f"{found.name} is valid ({', '.join(f'{name}: {len(items)}' for name, items in counts.items())})"
+    )
+
+
+@app.command()
+def plan(
+    study: StudyName, cache: Cache = STORE, sets: Sets = None, profile: Profile = None, jobs: Jobs = None,
+    device: Device = "cpu", only: Only = None, trust_code: Trust = False,
+) -> None:  # fmt: skip
+    """Try every step on a few trajectories, and estimate time and memory."""
+    from studyrunner.results.runs import grouped
+
+    found = studyrunner.plan(
+        study,
+        cache=cache,
+        set=sets or (),
+        profile=profile,
+        jobs=jobs,
+        device=device,
+        only=only or (),
+        trust_code=trust_code,
+    )
+    rows = []
+    for same in grouped(found.steps, lambda step: (step.kind, step.part)):
+        memory = max(step.megabytes for step in same)
+        cached = sum(step.cached for step in same)
+        rows.append(
+            (
+                same[0].kind,
+                same[0].part,
+                len(same),
+                cached,
+                *((duration(sum(s.seconds for s in same)), f"{memory:,.0f} MB") if memory else ("", "")),
+            )
+        )
+    table("Plan", ["kind", "of", "steps", "cached", "time on one core", "memory"], rows)
+    waiting = sum(not step.cached for step in found.steps)
+    say(
+        out,
+        f"{waiting} steps to run: about {duration(found.seconds)} on {found.jobs} workers."
+        if waiting
+        else "Everything is cached.",
+    )
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    template: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="A Jinja template. Repeatable.")
+    ] = None,
+    figures: Annotated[
+        list[str] | None, typer.Option(metavar="FORMAT", help="Also write figures as pdf or svg. Repeatable.")
+    ] = None,
+) -> None:
+    """Render a report again from its saved results."""
+    say(out, f"Report: {studyrunner.render(folder, template=template or (), figures=figures or ())}")
+
+
+@app.command()
+def diff(
+    a: Path,
+    b: Path,
+    out_dir: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Write diff.html, .md and .json here.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 if there is a real difference.")
+    ] = False,
+) -> None:
+    """Show what changed between two report folders."""
+    from studyrunner.report.diff_pages import tables
+
+    difference = studyrunner.diff(a, b, out=out_dir)
+    if as_json:
+        print(json.dumps(difference.as_dict()))
+    elif shown := tables(difference, 25):
+        for one in shown:
+            table(one.title, one.columns, one.rows, one.caption)
+    else:
+        say(out, "No differences.")
+    if out_dir:
+        say(err, f"Diff: {out_dir / 'diff.html'}")
+    if check and difference.real:
+        raise typer.Exit(CHECK)
+
+
+@app.command()
+def new(
+    name: str,
+    template: Annotated[str, typer.Option("--from", metavar="TEMPLATE", help="See `list`.")] = "linear-ode",
+) -> None:
+    """Write NAME.yaml from a starter or a bundled study."""
+    import shlex
+
+    files = studyrunner.new(name, template)
+    command = [
+        "studyrunner",
+        "run",
+        str(files[0]),
+        *["--trust-code"] * any(file.suffix == ".py" for file in files),
+    ]
+    say(out, f"Wrote {', '.join(map(str, files))}. Run it with: {shlex.join(command)}")
+
+
+@app.command("list")
+def list_() -> None:
+    """List bundled studies, templates, analyses, architectures and functions."""
+    from studyrunner.spec.catalogue import catalogue
+
+    for title, rows in catalogue().items():
+        table(title, ["name", "about"], rows.items())
+
+
+@cache_app.command()
+def info(cache: Cache = STORE) -> None:
+    """Show what the store holds."""
+    from studyrunner.engine.store import Store
+
+    sizes = Store(cache).sizes()
+    table(
+        str(cache),
+        ["kind", "items", "size"],
+        [(kind, count, f"{size / 1e6:,.1f} MB") for kind, (count, size) in sizes.items()],
+    )
+    say(out, f"In all: {sum(size for _, size in sizes.values()) / 1e6:,.1f} MB")
+
+
+@cache_app.command()
+def prune(
+    cache: Cache = STORE,
+    older_than: Annotated[float, typer.Option(metavar="DAYS", help="Keep what was used more recently.")] = 0,
+) -> None:
+    """Remove everything that no running study needs, trained weights included."""
+    from studyrunner.engine.store import Store
+
+    say(out, f"Freed {Store(cache).prune(older_than) / 1e6:,.1f} MB")
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        say(err, error)
+        sys.exit(BAD_INPUT)
+    except (StepError, OSError) as error:
+        say(err, error)
+        sys.exit(FAILED)

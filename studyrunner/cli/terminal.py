@@ -1,0 +1,116 @@
+"""What the commands print. Everything goes through `Text`, so the user's words are never read as markup."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from studyrunner.errors import printable
+
+if TYPE_CHECKING:
+    from studyrunner.results.records import StepRecord
+
+out, err = Console(highlight=False), Console(stderr=True, highlight=False)
+_STYLES = {
+    "supported": "green",
+    "used": "green",
+    "refuted": "red",
+    "undefined": "red",
+    "inconclusive": "yellow",
+    "yes": "bold",
+}
+
+
+def say(console: Console, message: object, style: str = "") -> None:
+    console.print(Text(printable(message), style), soft_wrap=True)
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> None:
+    shown = Table(
+        title=Text(title, "bold"),
+        caption=Text(caption),
+        title_justify="left",
+        caption_justify="left",
+        box=box.SIMPLE_HEAD,
+    )
+    for column in columns:
+        shown.add_column(Text(printable(column)), overflow="fold")
+    for row in rows:
+        shown.add_row(*(Text(printable(cell), _STYLES.get(str(cell), "")) for cell in row))
+    (out if out.is_terminal else Console(width=160)).print(shown)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Lines:
+    """Progress as plain lines, for logs."""
+
+    def __init__(self) -> None:
+        self.began, self.printed, self.status, self.share = 0.0, time.monotonic(), "", 0.0
+
+    def phase(self, text: str) -> None:
+        say(err, text)
+
+    def advance(self, done: float, total: float, running: list[str]) -> None:
+        now = time.monotonic()
+        self.began = self.began or now
+        self.share = done / total if total else 1
+        # The trial's estimates are corrected by the pace so far, which needs a few seconds to show.
+        left = (now - self.began) * (1 / self.share - 1) if self.share > 0 and now - self.began > 2 else None
+        self.status = f"{self.share:.0%}" + (f", about {duration(left)} left" if left is not None else "")
+        self.show(running)
+
+    def show(self, running: list[str]) -> None:
+        if time.monotonic() > self.printed + 30:
+            self.line("; ".join(running[:3]))
+
+    def line(self, text: str) -> None:
+        self.printed = time.monotonic()
+        say(err, f"[{self.status}] {text}")
+
+    def finished(self, record: StepRecord) -> None:
+        if record.error:
+            say(err, f"failed: {record.kind} {record.name}: {record.error}", "red")
+        elif record.kind != "analyse" and not err.is_terminal:
+            self.line(f"{record.kind} {record.name}: {duration(record.seconds)}")
+
+
+class Bar(Lines):
+    def __init__(self) -> None:
+        from rich import progress
+
+        super().__init__()
+        columns = (
+            progress.SpinnerColumn(),
+            progress.BarColumn(24),
+            progress.TextColumn("{task.description}", markup=False),
+        )
+        self.display = progress.Progress(*columns, console=err, transient=True)
+        self.task = self.display.add_task("Reading the study", total=None)
+
+    def phase(self, text: str) -> None:
+        self.display.update(self.task, description=text)
+
+    def show(self, running: list[str]) -> None:
+        text = printable(f"{self.status}  {'; '.join(running)}")[: max(20, err.width - 30)]
+        self.display.update(self.task, description=text, total=1.0001, completed=self.share)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Lines]:
+    if err.is_terminal:
+        with (bar := Bar()).display:
+            yield bar
+    else:
+        yield Lines()

@@ -1,0 +1,1 @@
+"""The step graph, the store and the executors."""

@@ -1,0 +1,83 @@
+"""The trial of a model and of its analyses, with estimates of what the real steps will take."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import torch
+
+from studyrunner.analyses.apply import analyse, summarise
+from studyrunner.analyses.samples import CACHE_BYTES
+from studyrunner.analyses.subject import POINTS, Subject, Trained
+from studyrunner.engine.graph import Analyse, Train
+from studyrunner.engine.trial import BASE_BYTES, Cost
+from studyrunner.errors import StepError
+from studyrunner.models.network import Network
+from studyrunner.models.training import Trainer, initial
+from studyrunner.results.runs import Run, Runs
+from studyrunner.spec.models import Architecture, Python
+from studyrunner.systems.trajectories import Trajectories
+
+POSITIONS = 4096  # in a trial's training batch, at most
+OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
+
+
+def _refuse_if_too_large(what: str, needed: float) -> None:
+    available = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
+    )
+    if needed > available:
+        raise StepError(
+            f"{what} would take about {needed / 1e9:,.0f} GB of memory, and this machine has {available / 1e9:.0f} GB"
+        )
+
+
+def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
+    spec = step.model.spec
+    copies = 4 * (OPTIMISER_COPIES if spec.training else 3)
+    if not isinstance(spec.architecture, Python) and spec.architecture.type in Architecture.built_in():
+        with torch.device("meta"):
+            _refuse_if_too_large(
+                "its weights", copies * sum(p.numel() for p in Network(spec, data, 0).parameters())
+            )
+    network = initial(spec, data, step.seed)
+    rows, starts = (part[:: max(1, len(part) // 4)][:4] for part in data.runs(spec.context + data.ahead))
+    network.check_causal(data.scope(rows, starts[:, None] + torch.arange(spec.context).numpy(), torch)["obs"])
+    seconds, memory = 0.0, BASE_BYTES + copies * sum(p.numel() for p in network.parameters())
+    if spec.training:
+        trainer = Trainer(network, data, step.seed, step.device)
+        # A rate that is too high is that model's failure later, not a fault in the study.
+        trainer.training = spec.training.model_copy(update={"lr": 1e-9})
+        trainer.batch = max(1, min(spec.batch, POSITIONS // spec.context))
+        saved: dict[int, int] = {}
+
+        def note(tensor: torch.Tensor) -> torch.Tensor:
+            if tensor.untyped_storage().data_ptr() != trainer.optimiser.values.data_ptr():
+                saved[tensor.data_ptr()] = tensor.nbytes
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            trainer.step()
+        memory += 2 * sum(saved.values()) * spec.batch / trainer.batch
+        _refuse_if_too_large("training with this batch", memory)
+        times = []
+        for _ in range(min(4, spec.training.steps - 1)):
+            began = time.perf_counter()
+            trainer.step()
+            times.append(time.perf_counter() - began)
+        seconds = 1.1 * min(times, default=0) * spec.batch / trainer.batch * spec.training.steps
+        network.eval()
+    return Trained(network, data, step.seed), Cost(seconds, memory)
+
+
+def analysis(step: Analyse, trained: Trained, splits: dict[str, Trajectories]) -> Cost:
+    spec, began = step.analysis.spec, time.perf_counter()
+    findings = analyse(Subject(trained, splits, step.hypotheses, step.predictions, trial=True), spec)
+    seconds = time.perf_counter() - began
+    summarise(Runs([Run(step.analysis, step.trained.model, step.group, step.trained.seed, findings)]))
+    context = trained.network.model.context
+    more = (spec.samples or min(spec.windows, POINTS / context)) / 96
+    return Cost(
+        seconds * max(1, more / 4), BASE_BYTES + 150e6 + min(CACHE_BYTES, trained.activations.size * more)
+    )

@@ -1,0 +1,132 @@
+"""The content-addressed store. An item is one NPZ file, published by an atomic rename."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import time
+import uuid
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from studyrunner.errors import InputError
+
+_OURS = re.compile(
+    r"(?P<key>(?P<kind>[a-z]+)-[0-9a-f]{32})\.(npz|lock|progress|checkpoint\.npz|[0-9a-f]{32}\.tmp)"
+)
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.items, self.leases = self.root / "items", self.root / "leases"
+
+    def path(self, key: str, suffix: str = "npz") -> Path:
+        return self.items / f"{key}.{suffix}"
+
+    def has(self, key: str) -> bool:
+        """Whether the item is there and passes its checksums."""
+        try:
+            with zipfile.ZipFile(self.path(key)) as archive:
+                return archive.testzip() is None and "meta.npy" in archive.namelist()
+        except Exception:  # damage can break a zip reader in any way; all of them mean "compute it again"
+            return False
+
+    def meta(self, key: str) -> Any:
+        with np.load(self.path(key), allow_pickle=False) as archive:
+            return json.loads(archive["meta"].tobytes())
+
+    def arrays(self, key: str) -> dict[str, np.ndarray]:
+        with np.load(self.path(key), allow_pickle=False) as archive:
+            return {name.removeprefix("array."): archive[name] for name in archive.files if name != "meta"}
+
+    def save(self, key: str, meta: Any, arrays: Mapping[str, np.ndarray] | None = None) -> None:
+        parts: dict[str, Any] = {f"array.{name}": value for name, value in (arrays or {}).items()}
+        temporary = self.path(key.partition(".")[0], f"{uuid.uuid4().hex}.tmp")
+        try:
+            with temporary.open("wb") as file:
+                np.savez(
+                    file, allow_pickle=False, meta=np.frombuffer(json.dumps(meta).encode(), np.uint8), **parts
+                )
+            temporary.replace(self.path(key))
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def lock(self, key: str) -> FileLock:
+        return FileLock(self.path(key, "lock"))
+
+    def report_progress(self, key: str, share: float) -> None:
+        self.path(key, "progress").write_text(f"{share:.4f}")
+
+    def progress(self, key: str) -> float:
+        try:
+            return float(self.path(key, "progress").read_text())
+        except (OSError, ValueError):  # not started, or caught while being written
+            return 0.0
+
+    @contextlib.contextmanager
+    def lease(self, keys: Iterable[str]) -> Iterator[None]:
+        """Protect these items from `prune` for as long as this process is in the block."""
+        path, keys = self.leases / f"{uuid.uuid4().hex}.json", list(keys)
+        held = FileLock(path.with_suffix(".lock"))
+        try:
+            self.items.mkdir(parents=True, exist_ok=True)
+            self.leases.mkdir(exist_ok=True)
+            with FileLock(self.leases / "all.lock"):
+                held.acquire()
+                path.write_text(json.dumps(keys))
+        except OSError as error:
+            raise InputError(
+                f"cannot write to the store {self.root}: {error.strerror}. Name another with --cache"
+            ) from None
+        try:
+            for key in keys:
+                with contextlib.suppress(OSError):
+                    os.utime(self.path(key))
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            held.release()
+            path.with_suffix(".lock").unlink(missing_ok=True)
+
+    def _files(self) -> Iterator[tuple[Path, re.Match[str], os.stat_result]]:
+        for path in self.items.glob("*"):
+            if match := _OURS.fullmatch(path.name):
+                with contextlib.suppress(FileNotFoundError):  # a running study renamed it
+                    yield path, match, path.stat()
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """For each kind of item, how many there are and their bytes."""
+        counts, sizes = Counter[str](), Counter[str]()
+        for _, match, status in self._files():
+            counts[match["kind"]] += match[3] == "npz"
+            sizes[match["kind"]] += status.st_size
+        return {kind: (counts[kind], sizes[kind]) for kind in sorted(sizes)}
+
+    def prune(self, days: float = 0) -> int:
+        """Remove what no running study needs and none has used for `days`. Returns the bytes freed."""
+        if not self.leases.is_dir():
+            return 0
+        freed, needed = 0, set()
+        with FileLock(self.leases / "all.lock"):
+            for lease in self.leases.glob("?" * 32 + ".json"):
+                try:
+                    with FileLock(lease.with_suffix(".lock"), blocking=False):
+                        lease.unlink(missing_ok=True)  # its run was killed
+                    lease.with_suffix(".lock").unlink(missing_ok=True)
+                except Timeout:
+                    with contextlib.suppress(FileNotFoundError):
+                        needed.update(json.loads(lease.read_text()))
+            for path, match, status in self._files():
+                if match["key"] not in needed and status.st_mtime <= time.time() - days * 86400:
+                    path.unlink(missing_ok=True)
+                    freed += status.st_size
+        return freed

@@ -1,0 +1,1 @@
+"""Architectures with named sites, and training."""

@@ -1,0 +1,69 @@
+"""Layers that can be frozen into a linear map, and the `Pass` that tells a forward pass what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Tap = Callable[[str, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """`tap(site, value)` sees every site, and what it returns goes on in its place. `keep` says that only
+    that many outputs at the end are wanted.
+
+    Giving `bias` and `positional`, each a tensor of ones (batch, 1, 1), freezes the pass: nonlinear factors
+    are detached and every constant is multiplied by one of the two. The output is then linear in the input
+    and those two, so its derivatives by them are the terms of the equivalent linear map.
+    """
+
+    tap: Tap = lambda site, value: value
+    keep: int | None = None
+    bias: Tensor | None = None
+    positional: Tensor | None = None
+
+    @property
+    def frozen(self) -> bool:
+        return self.bias is not None
+
+
+def scaled(constant: Tensor, gate: Tensor | None) -> Tensor:
+    return constant if gate is None else constant * gate
+
+
+def linear(layer: nn.Linear, x: Tensor, run: Pass) -> Tensor:
+    if run.bias is None or layer.bias is None:
+        return functional.linear(x, layer.weight, layer.bias)
+    return functional.linear(x, layer.weight) + layer.bias * run.bias
+
+
+def normalise(layer: nn.LayerNorm | None, x: Tensor, run: Pass) -> Tensor:
+    if layer is None:
+        return x
+    if not run.frozen:
+        return layer(x)
+    centred = x - x.mean(-1, keepdim=True)
+    y = centred * (centred.square().mean(-1, keepdim=True) + layer.eps).rsqrt().detach() * layer.weight
+    return y if layer.bias is None else y + scaled(layer.bias, run.bias)
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": functional.gelu,
+    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
+    "silu": functional.silu,
+    "relu": functional.relu,
+    "tanh": torch.tanh,
+}
+
+
+def activate(name: str, x: Tensor, run: Pass) -> Tensor:
+    if not run.frozen:
+        return ACTIVATIONS[name](x)
+    # Each of these is x times a gate, f(x) / x; at 0 the gate is its limit.
+    at = torch.where(x == 0, 1e-30, x.detach())
+    return x * (ACTIVATIONS[name](at) / at)

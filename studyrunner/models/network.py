@@ -1,0 +1,168 @@
+"""A network in the user's terms: windows of observations in, predictions out, one site value for each step."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from studyrunner.errors import StepError
+from studyrunner.models.layers import Pass, scaled
+from studyrunner.spec.models import Model
+from studyrunner.systems.trajectories import Trajectories, stream
+
+PLAIN = Pass()
+
+
+class Network(nn.Module):
+    """Wraps an architecture's core with normalisation, tokens and bins.
+
+    Call it on (batch, time, feature) in the user's units; it returns float64 predictions in those units.
+    """
+
+    shift: Tensor
+    scale: Tensor
+    mean: Tensor
+    low: Tensor
+    bin_width: Tensor
+    _plain_dtype = torch.float32  # for a core without parameters
+
+    def __init__(self, model: Model, train: Trajectories, seed: int, purpose: str = "weights") -> None:
+        super().__init__()
+        self.model, self.sites = model, model.architecture.site_names()
+        self.predicted, self.tokens = train.predicted, len(train.features) if train.system.tokens else 0
+        # A token is predicted from the one before it, so predicting the first needs a start token.
+        self.lead = int(bool(self.tokens) and self.predicted[0] == 0)
+        self.unread = self.tokens - self.predicted[-1] if self.tokens else 0
+        features = (1 if self.tokens else len(train.features)) * (model.bins or 1)
+        length = model.context * (self.tokens or 1) + self.lead - self.unread
+        torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**32)))
+        self.core = model.architecture.module().build(model.architecture, features, features, length)
+        for name, value in _statistics(model, train).items():
+            self.register_buffer(name, torch.from_numpy(value))
+        self.eval()
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next((p.dtype for p in self.core.parameters() if p.is_floating_point()), self._plain_dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.core.parameters(), self.shift).device
+
+    def precise(self) -> Network:
+        """A float64 copy on the CPU, for derivatives and identities that should hold to rounding error."""
+        twin = copy.deepcopy(self, {id(self.model): self.model}).cpu().double()
+        twin._plain_dtype = torch.float64
+        return twin.requires_grad_(False)
+
+    def untrained(self, train: Trajectories, seed: int) -> Network:
+        """The same architecture and normalisation with fresh random weights, as a control."""
+        twin = Network(self.model, train, seed, "untrained control")
+        twin.load_state_dict(dict(self.named_buffers(recurse=False)), strict=False)
+        other = Network(self.model, train, seed, "second control") if self.model.fixed else None
+        for fresh, again in zip(twin.parameters(), other.parameters() if other else (), strict=False):
+            # Weights that no seed changes were loaded by the user's own code: shuffle them.
+            if torch.equal(fresh, again):
+                fresh.data = fresh.data.flatten()[torch.randperm(fresh.numel())].view_as(fresh)
+        twin.core.to(self.device)
+        return twin
+
+    def encode(self, obs: Tensor, gate: Tensor | None = None) -> Tensor:
+        """Normalised while still in float64, so that a large offset costs no precision."""
+        return ((obs - scaled(self.shift, gate)) / self.scale).to(self.dtype)
+
+    def forward(self, obs: Tensor, run: Pass = PLAIN) -> Tensor:
+        out = self.raw(self.encode(obs, run.bias).to(self.device), run).cpu().double()
+        if self.model.bins:
+            index = out.softmax(-1) @ torch.arange(0.5, self.model.bins, dtype=torch.float64)
+            out = self.low[self.predicted] + index * self.bin_width[self.predicted]
+        return out * self.scale[self.predicted] + scaled(self.shift[self.predicted], run.bias)
+
+    def raw(self, x: Tensor, run: Pass) -> Tensor:
+        """From normalised inputs to normalised predictions, or logits (..., bin) if it has bins."""
+        bins, keep = self.model.bins, run.keep
+        x = functional.one_hot(self.binned(x), bins).to(x.dtype) if bins else x[..., None]
+        if self.tokens:
+            x = functional.pad(x.flatten(1, 2), (0, 0, self.lead, -self.unread))
+            tap = run.tap if run.tap is PLAIN.tap else functools.partial(self._by_step, run)
+            out = self._steps(self.core(x, replace(run, tap=tap, keep=keep and keep * self.tokens)))
+            out = out[:, :, [index - 1 + self.unread for index in self.predicted]]
+        else:
+            out = self.core(x.flatten(2), run).unflatten(2, (len(self.predicted), -1))
+        out = out[:, -keep:] if keep and out.shape[1] > keep else out
+        return out if bins else out.squeeze(-1)
+
+    def loss(self, x: Tensor, target: Tensor, run: Pass) -> Tensor:
+        """`target` is normalised, and has every feature."""
+        out = self.raw(x, run)
+        if self.model.bins:
+            return functional.cross_entropy(
+                out.flatten(0, 2), self.binned(target)[..., self.predicted].flatten()
+            )
+        return functional.mse_loss(out, target[..., self.predicted] if self.tokens else target)
+
+    def binned(self, x: Tensor) -> Tensor:
+        index = (x - self.low.to(x)) / self.bin_width.to(x)
+        return index.nan_to_num().clamp(0, (self.model.bins or 1) - 1).long()
+
+    def _steps(self, value: Tensor) -> Tensor:
+        """Tokens in groups (batch, step, token, feature), each ending on the last token read for its step."""
+        return functional.pad(value, (0, 0, -value.shape[1] % self.tokens, 0)).unflatten(1, (-1, self.tokens))
+
+    def _by_step(self, run: Pass, site: str, value: Tensor) -> Tensor:
+        steps = self._steps(value)
+        return run.tap(site, steps.flatten(2)).reshape(len(value), -1, value.shape[2])[:, -value.shape[1] :]
+
+    def visible(self, obs: Tensor) -> Tensor:
+        """The inputs as sites group them, so that a step's own targets are not among them."""
+        if not self.tokens:
+            return obs
+        return self._steps(functional.pad(obs.flatten(1), (self.lead, -self.unread))[..., None]).flatten(2)
+
+    def check_causal(self, obs: Tensor) -> None:
+        """Refuse a model whose predictions or sites depend on later steps, on other samples, or on chance."""
+
+        def trace(windows: Tensor) -> list[Tensor]:
+            seen: list[Tensor] = []
+
+            def tap(site: str, value: Tensor) -> Tensor:
+                seen.append(value)
+                return value
+
+            with torch.no_grad():
+                return [self.raw(self.encode(windows), Pass(tap)), *seen]
+
+        cut = obs.shape[1] // 2
+        later, others = obs.clone(), obs.clone()
+        later[:, cut:], others[1:] = obs.roll(1, 0)[:, cut:], obs[1:].flip(1) + self.scale
+        base = trace(obs)
+        for windows, part, fault in (
+            (obs, np.s_[:], "gives different outputs for the same input in eval mode; is dropout forced on?"),
+            (others, np.s_[:1], "mixes the samples of a batch; does a layer need batch_first=True?"),
+            (
+                later,
+                np.s_[:, : 0 if self.model.last_only else cut],
+                "sees the future: it needs a causal mask",
+            ),
+        ):
+            for before, after in zip(base, trace(windows), strict=True):
+                if ((before[part] - after[part]).abs() > 1e-5 * before.abs().max()).any():
+                    raise StepError(f"this model {fault}")
+
+
+def _statistics(model: Model, train: Trajectories) -> dict[str, np.ndarray]:
+    rows, steps = train.runs(1)
+    obs = train.series["obs"][train.offsets[rows] + steps]
+    mean, ones = obs.mean(0), np.ones(obs.shape[1])
+    shift = mean if model.normalise == "standard" else 0 * ones
+    spread = np.sqrt(np.square(obs - shift).mean(0))
+    scale = ones if model.normalise == "none" else np.where(spread > 1e-13 * np.abs(mean), spread, ones)
+    span = np.ptp(obs, axis=0) / scale
+    low, bin_width = (obs.min(0) - shift) / scale, np.where(span > 0, span, 1e-9) / (model.bins or 1)
+    return {"shift": shift, "scale": scale, "mean": mean, "low": low, "bin_width": bin_width}

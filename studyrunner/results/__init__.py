@@ -1,0 +1,1 @@
+"""What analyses hand to reports: metrics, tables, figure descriptions, intervals and claims."""

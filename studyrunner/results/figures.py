@@ -1,0 +1,105 @@
+"""Figures as data. Analyses describe them; the report draws them."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+MAX_PANELS = 30
+OWN = "model"  # as a series' tone: the colour of the model that it is about
+REFERENCE = "reference"  # as a tone: a neutral dashed line
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True, extra="forbid")
+
+
+def _numbers(values: Any) -> list[float | None]:
+    """Arrays keep as many digits as can be seen, which is more where the values share a large offset."""
+    if isinstance(values, list) and all(value is None or math.isfinite(value) for value in values):
+        return values
+    flat = np.asarray(values, dtype=float).ravel()
+    finite = flat[np.isfinite(flat)]
+    spread = np.ptp(finite) if len(finite) else 0
+    digits = 5 + (max(0, int(np.log10(np.abs(finite).max() / spread))) if 0 < spread < np.inf else 0)
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in flat.tolist()]
+
+
+Numbers = Annotated[Any, BeforeValidator(_numbers)]  # given as any array; held as a list, with None for gaps
+
+
+class Series(Record):
+    """`tone` is OWN, REFERENCE, `model:NAME`, `hypothesis:NAME`, `scale:0..1`, or empty for the next colour.
+    A histogram's x are its bins' edges. `low` and `high` are a band or error bars."""
+
+    kind: Literal["points", "line", "bars", "histogram", "mark"]
+    x: Numbers
+    y: Numbers = []
+    low: Numbers = []
+    high: Numbers = []
+    shade: Numbers = []
+    label: str = ""
+    tone: str = ""
+    dashed: bool = False
+
+
+class Panel(Record):
+    """One pair of axes: series, or a heatmap (`cells`, row after row, against the ticks)."""
+
+    title: str = ""
+    xlabel: str = ""
+    ylabel: str = ""
+    series: list[Series] = []
+    cells: Numbers = []
+    xticks: list[str] = []
+    yticks: list[str] = []
+    shade_label: str = ""
+    shade_range: tuple[float, float] | None = None
+    ylimits: tuple[float, float] | None = None
+    log: str = ""  # any of x, y and c (the shade)
+    equal: bool = False
+
+
+class Figure(Record):
+    """When an analysis gives one for each model and seed, `overlay` puts the models on the same axes
+    instead of side by side, and `pooled` averages lines and heatmaps over seeds instead of showing the first."""
+
+    name: str
+    title: str
+    caption: str = ""
+    panels: list[Panel]
+    overlay: bool = False
+    pooled: bool = False
+
+    @property
+    def alt(self) -> str:
+        first = self.panels[0]
+        kind = "Heatmap" if first.cells else "Plot"
+        labels = list(
+            dict.fromkeys(series.label for panel in self.panels for series in panel.series if series.label)
+        )
+        shows = f", showing {', '.join(labels[:8])}" if labels else ""
+        panels = f", in {len(self.panels)} panels" if len(self.panels) > 1 else ""
+        return f"{self.title}. {kind} of {first.ylabel} against {first.xlabel}{panels}{shows}."
+
+
+def line(x: Any, y: Any, label: str = "", tone: str = "", **more: Any) -> Series:
+    return Series(kind="line", x=x, y=y, label=label, tone=tone, **more)
+
+
+def points(x: Any, y: Any, label: str = "", tone: str = "", **more: Any) -> Series:
+    return Series(kind="points", x=x, y=y, label=label, tone=tone, **more)
+
+
+def histogram(values: Any, edges: Any, label: str = "", tone: str = "") -> Series:
+    return Series(
+        kind="histogram", x=edges, y=np.histogram(np.asarray(values), edges)[0], label=label, tone=tone
+    )
+
+
+def evenly(items: list[Any], most: int) -> list[Any]:
+    """At most so many of the items, evenly spaced from the first to the last."""
+    return items if len(items) <= most else [items[round(i)] for i in np.linspace(0, len(items) - 1, most)]

@@ -1,0 +1,173 @@
+"""One analysis's findings over all its models and seeds, and their metrics."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from studyrunner.results.findings import Findings
+from studyrunner.results.intervals import estimate
+from studyrunner.results.records import Measured, Ruling, Table, Where
+from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.models import Model
+from studyrunner.spec.study import Variant, label
+
+T = TypeVar("T")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
+    """Items with equal keys together, in order of first appearance."""
+    groups: dict[Any, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def shown(value: str | int | float) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def named(where: Where) -> str:
+    """Coordinates as a short label, where a model, hypothesis, target or split goes by its name alone."""
+    names = ("model", "hypothesis", "target", "split")
+    return label(
+        ", ".join(shown(v) for k, v in where.items() if k in names),
+        {k: v for k, v in where.items() if k not in names},
+    )
+
+
+@dataclass
+class Run:
+    """`group` names the models that count as one sweep. Without findings, `failure` says why."""
+
+    analysis: Variant[Analysis]
+    model: Variant[Model]
+    group: str
+    seed: int
+    findings: Findings = field(default_factory=Findings)
+    failure: str | None = None
+
+    @property
+    def where(self) -> Where:
+        return {"model": self.model.name, **self.model.coordinates, **self.analysis.coordinates}
+
+    @property
+    def label(self) -> str:
+        return named(self.where)
+
+
+class Runs:
+    def __init__(self, runs: list[Run]) -> None:
+        self.all, self.done = runs, [run for run in runs if not run.failure]
+        self.name, self.options = runs[0].analysis.name, runs[0].analysis.spec
+        self.declared = self.options.metric_table()
+        self.sweeps: list[tuple[list[Run], Findings]] = []
+
+    def by_model(self) -> list[list[Run]]:
+        """For each model, at each point of the analysis's sweep, the seeds that finished."""
+        return grouped(self.done, lambda run: run.label)
+
+    def over_sweeps(self, combine: Callable[[list[Run]], Findings]) -> None:
+        """Compute the metrics that are about a whole sweep, for each seed. Call it before reading `metrics`."""
+        for runs in grouped(self.all, lambda run: (run.analysis.label, run.group, run.seed)):
+            self.sweeps.append((runs, Findings() if any(run.failure for run in runs) else combine(runs)))
+
+    @functools.cached_property
+    def metrics(self) -> list[Measured]:
+        parts = [(run.where, run.analysis, run.seed, run.failure, run.findings) for run in self.all]
+        for runs, findings in self.sweeps:
+            run, failure = runs[0], next((run.failure for run in runs if run.failure), None)
+            parts.append(
+                ({"model": run.group, **run.analysis.coordinates}, run.analysis, run.seed, failure, findings)
+            )
+        merged: dict[Any, Measured] = {}
+        for seeds in grouped(parts, lambda part: tuple(part[0].items())):
+            who, analysis = seeds[0][:2]
+            failures = {str(seed): failure for _, _, seed, failure, _ in seeds}
+            values = [(str(seed), value) for _, _, seed, _, findings in seeds for value in findings.values]
+            for same in grouped(values, lambda pair: (pair[1].metric, *pair[1].where.items())):
+                first = same[0][1]
+                declared = analysis.spec.metric_table()[first.metric]
+                # A hypothesis's own result is the same beside every model.
+                alone = declared.per == "contender" and "hypothesis" in first.where
+                per_seed = {seed: None for seed, failure in failures.items() if failure and not alone}
+                per_seed |= {seed: value.value for seed, value in same}
+                reason = next(filter(None, (*failures.values(), *(value.reason for _, value in same))), None)
+                result = estimate({seed: per_seed[seed] for seed in failures if seed in per_seed}, reason)
+                if first.ci:
+                    result.ci, result.interval = first.ci, "this model only"
+                where = (analysis.coordinates if alone else who) | first.where
+                measured = Measured(
+                    analysis=self.name,
+                    metric=first.metric,
+                    where=where,
+                    headline=analysis.spec.is_headline(first.metric, first.where),
+                    **dict(result),
+                )
+                merged.setdefault((first.metric, *where.items()), measured)
+        return list(merged.values())
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Measured]]:
+        return {same[0].metric: same for same in grouped(self.metrics, lambda measured: measured.metric)}
+
+    def select(self, metric: str, /, **where: Any) -> list[Measured]:
+        return [
+            m for m in self._by_name.get(metric, []) if all(m.where.get(k) == v for k, v in where.items())
+        ]
+
+    def mean(self, metric: str, /, **where: Any) -> float:
+        found = self.select(metric, **where)
+        return found[0].value if found and found[0].value is not None else math.nan
+
+    def verdicts(self) -> list[Ruling]:
+        """The verdict that more than half of the seeds reach; otherwise undetermined."""
+        rulings = []
+        for runs in grouped(self.all, lambda run: run.label):
+            calls = [(str(run.seed), call) for run in runs for call in run.findings.calls]
+            for same in grouped(calls, lambda pair: tuple(pair[1].where.items())):
+                most = max(grouped((call for _, call in same), lambda call: call.verdict), key=len)
+                verdict, sentence = most[0].verdict, most[0].sentence
+                if 2 * len(most) <= len(runs):
+                    verdict, sentence = (
+                        "undetermined",
+                        "No verdict is reached by more than half of the seeds.",
+                    )
+                elif len(most) < len(runs):
+                    sentence += f" ({len(most)} of {len(runs)} seeds.)"
+                per_seed: Any = {str(run.seed): None for run in runs} | {
+                    seed: call.verdict for seed, call in same
+                }
+                where = runs[0].where | most[0].where
+                rulings.append(
+                    Ruling(
+                        analysis=self.name, where=where, verdict=verdict, sentence=sentence, per_seed=per_seed
+                    )
+                )
+        return rulings
+
+    def table(
+        self, name: str, title: str, metrics: Iterable[str], keep: Callable[[Where], bool] = bool
+    ) -> list[Table]:
+        """A row for each set of coordinates and a column for each metric; no table if there are no values."""
+        found = [m for metric in metrics for m in self.select(metric) if keep(m.where)]
+        names = list(dict.fromkeys(m.metric for m in found))
+        keys = list(dict.fromkeys(key for m in found for key in m.where))
+        rows: list[list[Any]] = []
+        for same in grouped(found, lambda m: tuple(m.where.items())):
+            cells = {m.metric: m.bare() for m in same}
+            rows.append(
+                [
+                    *(shown(same[0].where.get(key, "")) for key in keys),
+                    *(cells.get(metric, "") for metric in names),
+                ]
+            )
+        caption = " ".join(f"{metric}: {self.declared[metric].doc.rstrip('.')}." for metric in names)
+        return (
+            [Table(name=name, title=title, columns=[*keys, *names], rows=rows, caption=caption)]
+            if rows
+            else []
+        )

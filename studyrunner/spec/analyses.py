@@ -1,0 +1,280 @@
+"""The declarations of the built-in analyses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from studyrunner.errors import suggest
+from studyrunner.spec.analysis import Analysis, Measuring, Metric
+from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Text, Texts, Whole, option
+from studyrunner.spec.models import Model
+from studyrunner.spec.systems import System
+
+Protocol = Literal["held_out", "published"]
+_PROTOCOL = "`held_out` fits, chooses and scores on separate trajectories. `published` is ridge at strength 1, scored in sample."
+_SPLIT, _TARGET, _LAG, _HYPOTHESIS = ("split",), ("target",), ("lag",), ("hypothesis",)
+
+
+class Accuracy(Analysis, name="accuracy"):
+    """How well does it predict, also by position and out of distribution?"""
+
+    implementation = "studyrunner.analyses.accuracy"
+    reading = (
+        "Errors are mean squares in the system's own units, so lower is better. A model has learned "
+        "something only where it beats both guessing the mean and repeating the last observation."
+    )
+    declared = {
+        "mse": Metric("The mean squared error of the next observation.", _SPLIT),
+        "mse_median": Metric("The median over samples.", _SPLIT),
+        "mse_last": Metric("The error at the last position of the context.", _SPLIT),
+        "mse_noisy": Metric("The error with the training noise added to the inputs.", _SPLIT),
+        "mse_mean_guess": Metric("The error of always giving the training mean.", _SPLIT, False),
+        "mse_persistence": Metric("The error of repeating the last observation.", _SPLIT, False),
+    }
+
+    split: Texts = option(["test"], "The splits to score on; system.split for another system's.")  # type: ignore[assignment]
+
+    def split_names(self) -> Sequence[str]:
+        return self.split
+
+
+class Probe(Analysis, name="probe"):
+    """Can these quantities be read from its hidden states?"""
+
+    implementation = "studyrunner.analyses.probe"
+    reading = (
+        "R² is 1 when a target can be read exactly and about 0 when it cannot. It shows that training put "
+        "the target there only if it beats the untrained network and the raw inputs; shuffled targets "
+        "should score 0. What can be read is not thereby used."
+    )
+    declared = {
+        "r2": Metric("The probe's R², averaged over positions and entries.", ("target", "site"), False),
+        "best_r2": Metric("R² at the best site.", _TARGET),
+        "best_r2_untrained": Metric("The same in an untrained network.", _TARGET, False),
+        "best_r2_inputs": Metric("The same from the raw inputs.", _TARGET, False),
+        "best_r2_shuffled": Metric("The same with targets shuffled between windows.", _TARGET, False),
+        "context_correlation": Metric(
+            "The correlation of 1 - R² with the model's error along the context.", _TARGET, False
+        ),
+    }
+    needs = {"sites"}
+
+    targets: Expressions | None = option(None, "What to read. By default, the hypotheses' intermediates.")
+    degree: Whole = option(
+        1, "Above 1, read the best polynomial of the target up to this degree, by CCA.", ge=1, le=5
+    )
+    sites: Texts | None = option(None, "Where to read. By default, everywhere.")
+    protocol: Protocol = option("held_out", _PROTOCOL)
+
+    def requirements(self) -> set[str]:
+        return super().requirements() | (set() if self.targets else {"hypothesis"})
+
+    def parts(self) -> tuple[str, ...]:
+        return () if self.targets else ("intermediates",)
+
+    def domains(self, model: Model) -> dict[str, Sequence[Any]]:
+        known = super().domains(model) | ({"site": self.sites} if self.sites else {})
+        return known | ({"target": [target.text for target in self.targets]} if self.targets else {})
+
+
+class Criteria(Analysis, name="criteria"):
+    """Which hypothesis do the four criteria favour, over a sweep of models?"""
+
+    implementation = "studyrunner.analyses.criteria"
+    reading = (
+        "A hypothesis is favoured if its intermediates are (1) encoded, (2) better encoded in better models, "
+        "(3) able to explain a hidden state and (4) enough to stand in for it. Read each row against its "
+        "control: a larger intermediate explains more by size alone, and many sites can be replaced by their mean."
+    )
+    declared = {
+        **{
+            name: Metric(doc, _HYPOTHESIS, per="sweep")
+            for name, doc in {
+                "encoding": "The best model's mean R² for the intermediates, at its best site.",
+                "encoding_control": "The same over untrained networks.",
+                "correlation": "The correlation of encoding with -log MSE across the sweep.",
+                "explained": "The best model's share of a site's variance that the intermediates explain.",
+                "explained_control": "The same from as many random functions of the parameters.",
+                "intervention": "The share of models that beat guessing the mean, with that site replaced.",
+                "intervention_control": "The same with only the site's mean put in.",
+                "intervention_mse": "The error after that replacement, in the best explained model.",
+                "intervention_mse_control": "The same with only the site's mean put in.",
+            }.items()
+        },
+        "explained_combined": Metric("`explained`, for all hypotheses together.", per="sweep"),
+        "byproduct_encoding": Metric(
+            "`encoding` in states made from `source` alone.", ("source", "hypothesis"), False, "sweep"
+        ),
+        "byproduct_explained": Metric(
+            "`explained` in states made from `source` alone.", ("source", "hypothesis"), False, "sweep"
+        ),
+        "model_mse": Metric("One model's error.", (), False),
+        "model_encoding": Metric("One model's `encoding`.", _HYPOTHESIS, False),
+        "model_encoding_trend": Metric(
+            "Its encoding in the last quarter of the context, less that in the second.", _HYPOTHESIS, False
+        ),
+        "model_explained": Metric("One model's `explained`.", _HYPOTHESIS, False),
+        "model_explained_combined": Metric("One model's `explained_combined`.", (), False),
+        "model_intervention_mse": Metric("One model's error with its site replaced.", _HYPOTHESIS, False),
+        "model_intervention_mse_control": Metric(
+            "One model's error with the site's mean put in.", _HYPOTHESIS, False
+        ),
+    }
+    takes = ("intermediates",)
+    needs = {"sites", "hypothesis"}
+
+    sites: Texts | None = option(None, "Where to read. By default, everywhere.")
+    protocol: Protocol = option("held_out", _PROTOCOL)
+    published: dict[Literal["encoding", "correlation", "explained", "intervention"], dict[str, Number]] = (
+        option({}, "A paper's values by criterion and hypothesis, to show beside these.")
+    )
+
+
+class Intervene(Measuring, name="intervene"):
+    """With other parameters written into it, does it predict that other world?"""
+
+    implementation = "studyrunner.analyses.intervene"
+    reading = (
+        "Every error is against the other world's next step. The edit worked if mse is well below both the "
+        "unedited model's and the control's, which makes the same edit with the parameters unchanged."
+    )
+    declared = {
+        "mse": Metric("The edited model's error against the other world.", _HYPOTHESIS),
+        "mse_unedited": Metric("The unedited model's.", _HYPOTHESIS, False),
+        "mse_control": Metric("That of the same edit with the original parameters.", _HYPOTHESIS, False),
+        "mse_mean_guess": Metric("That of always giving the training mean.", _HYPOTHESIS, False),
+    }
+    takes = ("intermediates",)
+    needs = {"sites", "hypothesis", "simulator"}
+
+    set: dict[str, Expression] = option(
+        ..., "New values of parameters or dt. Names on the right are the originals.", min_length=1
+    )
+    site: Text | None = option(
+        None, "Where to write. By default, the site that the intermediates explain best."
+    )
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        yield from super().objections(model, system)
+        for name in self.set.keys() - system.constants().keys():
+            yield Invalid(f'unknown parameter "{name}". {suggest(name, system.constants())}', "set", name)
+
+
+class LinearMap(Analysis, name="linear_map"):
+    """Which exact linear map does it apply to each input?"""
+
+    implementation = "studyrunner.analyses.linear_map"
+    reading = (
+        "With its gates, norms and attention frozen, the model is exactly a matrix for each past input, plus "
+        "a positional and a bias term. That split is one of many and varies with the seed; the true Jacobian, "
+        "beside it, is what the prediction really does when an input moves. Lag 0 is the newest input."
+    )
+    declared = {
+        "reconstruction_error": Metric("The relative error of the output rebuilt from the map.", (), False),
+        "isotropic": Metric("The mean of trace / size: how much that input is scaled.", _LAG),
+        "jacobian_isotropic": Metric("The same for the true Jacobian.", _LAG),
+        "rotation_score": Metric("The median share of the non-isotropic part that is rotation.", _LAG),
+        "positional_share": Metric("The median size of the positional term, relative to the prediction."),
+        "bias_share": Metric("The same for the bias term."),
+        "distance": Metric("The median relative distance from a hypothesis's map.", _HYPOTHESIS),
+        "jacobian_distance": Metric("The same for the true Jacobian.", _HYPOTHESIS),
+    }
+    takes = ("linear_map",)
+    needs = {"frozen", "gradient", "vectors", "last"}
+    windows = 900
+
+
+class Measure(Measuring, name="measure"):
+    """Anything: define values, reduce them to metrics, draw plots."""
+
+    implementation = "studyrunner.analyses.measure"
+    reading = (
+        "Each metric is its expression over held-out samples, where pred is the model's next observation."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.metrics and not self.plots:
+            raise Invalid("needs metrics or plots")
+        return self
+
+
+class Rollout(Analysis, name="rollout"):
+    """How does error grow when it feeds on itself, beside the hypotheses?"""
+
+    implementation = "studyrunner.analyses.rollout"
+    reading = (
+        "Models and hypotheses start from the same true observations and then see only their own predictions. "
+        "The error is the median distance from the true trajectory; one that diverges counts as a large error."
+    )
+    declared = {
+        "final_error": Metric("The median distance from the truth at the last step.", per="contender"),
+        "diverged": Metric("The share of rollouts that left all bounds.", (), False, "contender"),
+    }
+    takes = ("predicts",)
+    needs = {"vectors", "last"}
+    windows = 200
+
+    steps: Whole | None = option(
+        None, "Steps to roll out. By default up to 40, as the data allows.", ge=1, le=100_000
+    )
+    history: Whole | None = option(
+        None, "True steps before the start. By default the longest context, as the data allows.", ge=1
+    )
+    example: Expression | None = option(
+        None, "The example starts where this is largest along its trajectory."
+    )
+
+    def settled(self, models: Sequence[Model], length: int | None) -> Self:
+        history = self.history or max(2, *(model.context for model in models))
+        steps = self.steps or (min(40, max(length - history, length // 2)) if length else 20)
+        if length and not self.history:
+            history = max(1, min(history, length - steps))
+        return self.model_copy(update={"history": history, "steps": steps})
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        yield from super().objections(model, system)
+        assert self.steps and self.history
+        if system.steps and self.history + self.steps > system.steps:
+            yield Invalid(
+                f"history and steps need {self.history + self.steps} points, but a trajectory has {system.steps}",
+                "steps",
+            )
+        elif model.last_only and self.history < model.context:
+            yield Invalid(
+                f"it predicts only from {model.context} steps, but the history has {self.history}", "steps"
+            )
+
+
+class Subspace(Analysis, name="subspace"):
+    """Which principal components carry the variance, the probe and the behaviour?"""
+
+    implementation = "studyrunner.analyses.subspace"
+    reading = (
+        "Components are ordered by variance, and each curve keeps the first k. Where the probe rises before "
+        "the score does, the target can be read from directions that do not yet produce the behaviour."
+    )
+    declared = {
+        "variance": Metric("The share of variance in the first k components.", ("k",), False),
+        "r2": Metric("The R² of a probe on them.", ("k",), False),
+        "score": Metric("The score when the site is cut down to them.", ("k",), False),
+    }
+    needs = {"sites"}
+
+    site: Text | None = option(None, "The site. By default, the last.")
+    target: Expression | None = option(
+        None, "What the probe reads. By default, the hypotheses' intermediates."
+    )
+    score: Expression | None = option(
+        None, "A reduction that judges pred. By default, the R² of the next observation."
+    )
+    components: Whole = option(32, "The most components to go through.", ge=1, le=1024)
+
+    def requirements(self) -> set[str]:
+        return super().requirements() | (set() if self.target else {"hypothesis"})
+
+    def parts(self) -> tuple[str, ...]:
+        return () if self.target else ("intermediates",)

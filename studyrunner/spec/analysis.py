@@ -1,0 +1,184 @@
+"""What every analysis declares: its common options, its metrics and what it can be applied to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, StrictBool, model_validator
+
+from studyrunner.errors import suggest
+from studyrunner.expr import FUNCTIONS
+from studyrunner.spec.fields import (
+    Definitions,
+    Expression,
+    Invalid,
+    Name,
+    Spec,
+    Text,
+    Texts,
+    Whole,
+    option,
+)
+from studyrunner.spec.models import Model
+from studyrunner.spec.plugins import Plugin
+from studyrunner.spec.systems import System
+
+HEADLINE_LAGS = 4
+FROZEN_CALLS = {"linear_map", "positional_term", "bias_term"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`coordinates` come besides the model's. `per` says what one value is about: a `model`, a whole
+    `sweep`, or a `contender` (a model or a hypothesis). `diff` tests headline metrics apart from the rest."""
+
+    doc: str
+    coordinates: tuple[str, ...] = ()
+    headline: bool = True
+    per: Literal["model", "sweep", "contender"] = "model"
+
+
+class Analysis(Plugin):
+    """A question put to each model. Its module has `analyse(subject, options)`, and may have `summarise(runs)`."""
+
+    group: ClassVar[str] = "analyses"
+    reading: ClassVar[str] = ""  # how to read its results, for the report
+    declared: ClassVar[dict[str, Metric]] = {}
+    takes: ClassVar[tuple[str, ...]] = ()  # the parts of a hypothesis that it can use
+    needs: ClassVar[set[str]] = set()  # of: hypothesis, sites, frozen, gradient, vectors, simulator, last
+    windows: ClassVar[int] = 4000  # the default for `samples`
+    bootstraps: ClassVar[bool] = True  # whether fixed weights get intervals, by running it again on resamples
+
+    title: Text = option("", "A heading for the report.")
+    text: Text = option("", "A paragraph for the report.")
+    models: Texts | None = option(None, "The models to analyse. By default, all.")
+    hypotheses: list[Text] | None = option(
+        None, "The hypotheses to use. By default, all that have what it needs."
+    )
+    split: Text = option("test", "The split to score on; system.split for another system's.")
+    samples: Whole | None = option(None, "How many context windows to draw.", ge=1, le=1_000_000)
+    position: Literal["all", "last"] | None = option(
+        None, "Which positions of the context count. By default, those the model was trained on."
+    )
+    where: Expression | None = option(None, "Keep only the samples that pass this test.")
+    define: Definitions = option({}, "Local names for its other expressions.")
+
+    def metric_table(self) -> dict[str, Metric]:
+        return self.declared
+
+    def is_headline(self, metric: str, where: dict[str, Any]) -> bool:
+        return self.metric_table()[metric].headline and where.get("lag", 0) < HEADLINE_LAGS
+
+    def parts(self) -> tuple[str, ...]:
+        return self.takes
+
+    def settled(self, models: Sequence[Model], length: int | None) -> Self:
+        """With the defaults filled in that depend on its models, or on the trajectories' length."""
+        return self
+
+    def split_names(self) -> Sequence[str]:
+        return [self.split]
+
+    def domains(self, model: Model) -> dict[str, Sequence[Any]]:
+        """The values of its coordinates, where they are known before it runs."""
+        return {
+            "site": model.architecture.site_names(),
+            "split": self.split_names(),
+            "lag": range(model.context),
+        }
+
+    def calls(self) -> set[str]:
+        return {
+            name for _, expr in self.expressions() for name in expr.calls if FUNCTIONS[name].kind == "model"
+        }
+
+    def requirements(self) -> set[str]:
+        calls = self.calls()
+        frozen = {"frozen", "gradient", "vectors", "last"} if calls & FROZEN_CALLS else set()
+        return self.needs | frozen | ({"gradient", "vectors", "last"} if "jacobian" in calls else set())
+
+    def position_for(self, model: Model) -> str:
+        return self.position or ("last" if model.last_only or "last" in self.requirements() else "all")
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """Why it cannot be applied to this model."""
+        needs, architecture = self.requirements(), model.architecture
+        if "last" in needs and self.position == "all":
+            yield Invalid("this is computed at the last position only", "position")
+        if "sites" in needs and not architecture.site_names():
+            yield Invalid("it has no sites to read; list some under its architecture")
+        if "frozen" in needs and not architecture.freezes:
+            yield Invalid(
+                f"a model of type {architecture.type} has no equivalent linear map; jacobian(lag) in a measure works"
+            )
+        elif "gradient" in needs and model.bins:
+            yield Invalid("a model with bins has no derivative by its inputs")
+        if "vectors" in needs and system.tokens:
+            yield Invalid("this needs a system with observe, not tokens")
+        if "simulator" in needs and system.kind in ("data", "solution"):
+            yield Invalid(f"this steps the system from a state, which one with `{system.kind}` cannot do")
+        for key in ("site", "sites"):
+            chosen = getattr(self, key, None) or []
+            for site in [chosen] if isinstance(chosen, str) else chosen:
+                if site not in architecture.site_names():
+                    yield Invalid(f'unknown site "{site}". {suggest(site, architecture.site_names())}', key)
+
+
+def _labelled(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"": value}
+
+
+Labelled = Annotated[
+    dict[str, Expression],
+    BeforeValidator(_labelled, json_schema_input_type=Expression | dict[str, Expression]),
+]
+
+
+class Plot(Spec):
+    """A figure drawn from expressions. Vectors and matrices are plotted entry by entry."""
+
+    type: Literal["scatter", "histogram", "binned", "line"] = option(
+        ...,
+        "`binned` shows medians in quantile bins of x, with bootstrap intervals; `line` the mean of y at each x.",
+    )
+    x: Labelled = option(..., "The horizontal value. A histogram takes several, by label.")
+    y: Labelled = option({}, "The vertical value, or several by label.")
+    color: Expression | None = option(None, "Colour a scatter's points by this.")
+    log: Literal["x", "y", "xy"] | None = option(None, "Which axes are logarithmic.")
+    reference: Expression | None = option(None, "A dashed curve of y against x; in a histogram, a mark on x.")
+    fit: StrictBool = option(False, "Draw the least-squares line.")
+    bins: Whole | None = option(
+        None, "Bins: by default 30 in a histogram and 5 in a binned plot.", ge=1, le=1000
+    )
+    title: Text = option("", "The figure's title.")
+    xlabel: Text = option("", "By default, the expression.")
+    ylabel: Text = option("", "By default, the expression.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.type == "histogram" and self.y:
+            raise Invalid("a histogram takes x only; give several as x: {label: expression}", "y")
+        if not self.x or (self.type != "histogram" and (not self.y or len(self.x) > 1)):
+            raise Invalid(f"a {self.type} plot needs one x, and y")
+        if self.color and (self.type != "scatter" or len(self.y) > 1):
+            raise Invalid("color is for a scatter plot with one y", "color")
+        return self
+
+
+class Measuring(Analysis):
+    """An analysis that also takes the user's own metrics and plots."""
+
+    metrics: dict[Name, Expression] = option({}, "Your metrics: each reduces the samples to one number.")
+    plots: list[Plot] = option([], "Your figures.")
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name in self.metrics.keys() & self.declared.keys():
+            raise Invalid("this analysis has a metric of that name already", "metrics", name)
+        return self
+
+    def metric_table(self) -> dict[str, Metric]:
+        coordinates = ("hypothesis",) if self.takes else ()
+        return self.declared | {name: Metric(expr.text, coordinates) for name, expr in self.metrics.items()}

@@ -1,0 +1,87 @@
+"""Checks that each metric in a claim names exactly one result, before anything is computed."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from studyrunner.errors import suggest
+from studyrunner.spec.analysis import Analysis, Metric
+from studyrunner.spec.study import Claim, Study, Variant
+
+EVERY = "*"  # as a coordinate's value: all of them, as a vector
+Rows = list[dict[str, Sequence[Any] | None]]  # for each coordinate its values, or None if only a run can tell
+
+
+def matches(wanted: Any, value: Any) -> bool:
+    if isinstance(wanted, str) or isinstance(value, str):
+        return wanted in (EVERY, value)
+    return math.isclose(wanted, value, rel_tol=1e-9)
+
+
+def check_claim(study: Study, claim: Claim) -> Iterator[str]:
+    references = [node.value for node in claim.value.tree.walk() if node.kind == "metric"]
+    if not references:
+        yield "a claim's value must use a metric, as in fit.mse(model='small')"
+    all_valid = all(
+        {variant.name for variant in getattr(study, section)} >= set(study.written(section))
+        for section in ("models", "hypotheses")
+    )
+    for name, metric, where in references:
+        variants = [variant for variant in study.analyses if variant.name == name]
+        if name not in study.written("analyses"):
+            yield f'unknown analysis "{name}". {suggest(name, study.written("analyses"))}'
+        elif variants and metric not in (table := variants[0].spec.metric_table()):
+            yield f'unknown metric "{metric}". {suggest(metric, table)}'
+        elif variants and all_valid:
+            rows = [row for variant in variants for row in _rows(study, variant, table[metric])]
+            yield from _select(rows, dict(where), f"{name}.{metric}")
+
+
+def _each(coordinates: Mapping[str, Any]) -> dict[str, Sequence[Any] | None]:
+    return {key: [value] for key, value in coordinates.items()}
+
+
+def _rows(study: Study, variant: Variant[Analysis], metric: Metric) -> Rows:
+    analysis, rows = variant.spec, []
+    for group, models in study.groups_of(analysis).items():
+        for model in models[:1] if metric.per == "sweep" else models:
+            who = {"model": group} if metric.per == "sweep" else {"model": model.name, **model.coordinates}
+            hypotheses = [
+                {"hypothesis": h.name, **h.coordinates} for h in study.hypotheses_of(analysis, model.spec)
+            ]
+            domains = analysis.domains(model.spec)
+            own = {key: domains.get(key) for key in metric.coordinates if key != "hypothesis"}
+            for hypothesis in hypotheses if "hypothesis" in metric.coordinates else [{}]:
+                rows.append(_each(variant.coordinates | who | hypothesis) | own)
+            if metric.per == "contender":
+                rows += [_each(variant.coordinates | hypothesis) for hypothesis in hypotheses]
+    return rows
+
+
+def _values(rows: Rows, key: str) -> list[Any]:
+    return list(dict.fromkeys(itertools.chain.from_iterable(row.get(key) or () for row in rows)))
+
+
+def _select(rows: Rows, where: dict[str, Any], name: str) -> Iterator[str]:
+    if not rows:
+        yield f"{name} has no values in this study"
+        return
+    for key, wanted in where.items():
+        if not any(key in row for row in rows):
+            yield f'unknown coordinate "{key}". {suggest(key, dict.fromkeys(k for row in rows for k in row))}'
+            return
+        kept = [
+            r for r in rows if key in r and (r[key] is None or any(matches(wanted, v) for v in r[key] or ()))
+        ]
+        if not kept:
+            shown = f"{wanted:g}" if isinstance(wanted, float) else wanted
+            yield f'unknown {key} "{shown}". {suggest(shown, _values(rows, key))}'
+            return
+        rows = kept
+    for key in dict.fromkeys(key for row in rows for key in row if key not in where):
+        if len(values := _values(rows, key)) > 1 or any(key not in row for row in rows):
+            yield f"{name} has several values; say which, as in {key}={values[0]!r}, or take all with {key}='*'"
+            return

@@ -1,0 +1,177 @@
+"""The declarations of a model, its training and the built-in architectures."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, JsonValue, SerializeAsAny, StrictBool, model_validator
+
+from studyrunner.spec.fields import CodeFile, DataFile, Invalid, Number, Spec, Text, Texts, Whole, option
+from studyrunner.spec.plugins import Plugin
+
+Activation = Literal["gelu", "gelu_tanh", "silu", "relu", "tanh"]
+
+
+class Architecture(Plugin):
+    """A kind of network. Its module has `build(options, features, outputs, context)`."""
+
+    group: ClassVar[str] = "architectures"
+    freezes: ClassVar[bool] = False  # whether it has an equivalent linear map
+
+    def site_names(self) -> list[str]:
+        """The places where analyses can read and write hidden states."""
+        return []
+
+    def size(self, tokens: int) -> float:
+        """About how many multiplications a token takes, to rank and interpolate costs."""
+        return 1.0
+
+
+class Transformer(Architecture, name="transformer"):
+    """A causal pre-norm transformer with learned positions."""
+
+    implementation = "studyrunner.models.transformer"
+    freezes = True
+
+    layers: Whole = option(2, "Blocks of attention and MLP.", ge=1, le=128)
+    width: Whole = option(32, "The residual stream's size. The MLPs are four times as wide.", ge=1, le=8192)
+    heads: Whole = option(1, "Attention heads.", ge=1)
+    norm: Literal["layer", "none"] = option("layer", "LayerNorm before each part and at the end, or none.")
+    bias: StrictBool = option(True, "Whether linear layers and norms have biases.")
+    activation: Activation = option("gelu", "The MLPs' nonlinearity.")
+    init: Literal["gpt2", "torch"] = option(
+        "torch", "N(0, 0.02) with scaled residual projections, or torch's default with positions at zero."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.width % self.heads:
+            raise Invalid(f"must divide the width, {self.width}", "heads")
+        return self
+
+    def site_names(self) -> list[str]:
+        parts = ("attn", "attn_resid", "mlp", "mlp_resid")
+        return ["embed", *(f"{layer}.{part}" for layer in range(self.layers) for part in parts), "final"]
+
+    def size(self, tokens: int) -> float:
+        return self.layers * (12 * self.width**2 + (2 * self.width + 60) * tokens + 200 * self.width)
+
+
+class MLP(Architecture, name="mlp"):
+    """A feed-forward network on the window of past steps, with zeros where the context is not yet full."""
+
+    implementation = "studyrunner.models.mlp"
+    freezes = True
+
+    layers: Whole = option(3, "Hidden layers.", ge=1, le=128)
+    width: Whole = option(64, "Units in each.", ge=1, le=8192)
+    bias: StrictBool = option(True, "Whether layers have biases.")
+    activation: Activation = option("gelu", "The nonlinearity.")
+
+    def site_names(self) -> list[str]:
+        return [*(f"{layer}.hidden" for layer in range(self.layers - 1)), "final"]
+
+    def size(self, tokens: int) -> float:
+        return self.width * (self.layers * self.width + tokens)
+
+
+class GRU(Architecture, name="gru"):
+    """A stack of gated recurrent units."""
+
+    implementation = "studyrunner.models.recurrent"
+
+    layers: Whole = option(2, "Recurrent layers.", ge=1, le=128)
+    width: Whole = option(32, "Units in each.", ge=1, le=8192)
+
+    def site_names(self) -> list[str]:
+        return ["embed", *(f"{layer}.hidden" for layer in range(self.layers - 1)), "final"]
+
+    def size(self, tokens: int) -> float:
+        return self.layers * self.width * (8 * self.width + 1000)
+
+
+class LSTM(GRU, name="lstm"):
+    """A stack of long short-term memory layers."""
+
+
+class Python(Architecture, name="python"):
+    """Your own torch module. It runs only with --trust-code."""
+
+    implementation = "studyrunner.models.custom"
+
+    build: CodeFile = option(
+        ...,
+        "file.py:function. It gets features, context and the options as keywords, and returns a module from (batch, time, features) to the same shape.",
+    )
+    options: dict[str, JsonValue] = option({}, "More keywords for the function.")
+    sites: Texts | None = option(None, "Submodules whose outputs analyses can read and write.")
+    files: list[DataFile] = option([], "Other files that the code reads, so that changing one runs it again.")
+
+    def site_names(self) -> list[str]:
+        return self.sites or []
+
+
+class Training(Spec):
+    """How a model is fitted to predict the next observation."""
+
+    optimizer: Literal["soap", "adamw"] = option("soap", "The optimiser.")
+    lr: Number = option(5e-3, "The peak learning rate.", gt=0)
+    schedule: Literal["linear", "cosine", "step", "constant"] = option(
+        "linear", "Fall to zero over the last 70%, follow a cosine, drop tenfold halfway, or stay."
+    )
+    warmup: Whole = option(100, "Steps over which the rate rises; at most a fifth of all steps.", ge=0)
+    batch: Whole | None = option(
+        None, "Windows in a step. By default about 1,024 / context, from 16 to 256.", ge=1, le=1_000_000
+    )
+    steps: Whole = option(2000, "Optimiser steps.", ge=1, le=100_000_000)
+    noise: Number = option(0, "The deviation of Gaussian noise added to inputs only, in your units.", ge=0)
+    supervise: Literal["all", "last"] = option("all", "Which positions of the context the loss covers.")
+    clip: Number = option(1, "The largest gradient norm; 0 turns clipping off.", ge=0)
+    weight_decay: Number = option(0, "Decoupled weight decay.", ge=0)
+
+
+def _training(value: Any) -> Any:
+    if isinstance(value, str) and value != "none":
+        raise ValueError("give training options, or none")
+    return None if value == "none" else value
+
+
+class Model(Spec):
+    """A network, and how it gets its weights."""
+
+    title: Text = option("", "A heading for the report.")
+    text: Text = option("", "A paragraph for the report.")
+    system: Text = option("", "The system it learns. Needed where there are several.")
+    architecture: Annotated[SerializeAsAny[Architecture], Architecture.chooser("transformer")] = option(
+        {}, "The network.", validate_default=True
+    )
+    context: Whole = option(
+        0,
+        "Steps that it sees at once. By default as many as the data allows, up to 64; 16 for recordings.",
+        ge=1,
+        le=100_000,
+    )
+    training: Annotated[
+        Training | None, BeforeValidator(_training, json_schema_input_type=Training | Literal["none"])
+    ] = option({}, "How it is trained, or none.", validate_default=True)
+    weights: DataFile | None = option(None, "Weights to start from: safetensors, or a torch state dict.")
+    normalise: Literal["standard", "scale", "none"] | None = option(
+        None,
+        "Centre and scale each feature (the default), only scale it, or neither (the default for a model not trained here).",
+    )
+    bins: Whole | None = option(
+        None, "Tokenise each feature into this many bins, and train by cross-entropy.", ge=2, le=10_000
+    )
+
+    @property
+    def fixed(self) -> bool:
+        """Whether its weights come from outside, so that seeds do not vary it."""
+        return not self.training and bool(self.weights or isinstance(self.architecture, Python))
+
+    @property
+    def last_only(self) -> bool:
+        return self.training is not None and self.training.supervise == "last"
+
+    @property
+    def batch(self) -> int:
+        return (self.training and self.training.batch) or min(256, max(16, 1024 // self.context))

@@ -1,0 +1,201 @@
+"""A whole study: its top-level keys, and the resolved form that the other packages read."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, model_validator
+
+from studyrunner.errors import Place, Problem, StepError
+from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.compose import Coordinates
+from studyrunner.spec.document import Entry, Keys
+from studyrunner.spec.fields import (
+    DataFile,
+    Expression,
+    File,
+    Invalid,
+    Number,
+    Spec,
+    Text,
+    Whole,
+    one_or_more,
+    option,
+)
+from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.models import Model
+from studyrunner.spec.systems import System
+
+T = TypeVar("T", bound=Spec)
+
+
+class Claim(Spec):
+    """A statement that the results support or refute."""
+
+    text: Text = option("", "The statement, in words.")
+    value: Expression = option(
+        ..., "An expression over analysis.metric(coordinate=...), computed for each seed."
+    )
+    within: tuple[Number, Number] | None = option(None, "The value lies between these.")
+    above: Number | None = option(None, "The value lies above this.")
+    below: Number | None = option(None, "The value lies below this.")
+    published: Number | None = option(None, "A paper's value, to show beside it.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(bound is not None for bound in (self.within, self.above, self.below)) != 1:
+            raise Invalid("needs exactly one of within, above and below")
+        if self.within and self.within[0] >= self.within[1]:
+            raise Invalid("the lower bound comes first", "within")
+        return self
+
+
+class ReportOptions(Spec):
+    """How the report looks."""
+
+    template: Annotated[list[DataFile], one_or_more(str)] = option(
+        [], "Jinja files (.html.j2, .md.j2) that extend report.html.j2 or report.md.j2."
+    )
+    figures: list[Literal["pdf", "svg"]] = option([], "More formats for the figures, besides PNG.")
+
+
+def file_safe(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise ValueError(
+            "this names a folder, so it has only letters, digits and _ . -, and starts with a letter or digit"
+        )
+    return name
+
+
+def _distinct(seeds: list[int]) -> list[int]:
+    if len(set(seeds)) < len(seeds) or min(seeds) < 0:
+        raise ValueError("seeds must differ from each other, and none is negative")
+    return seeds
+
+
+class Outline(Spec):
+    """A study file."""
+
+    study: Annotated[Text, AfterValidator(file_safe)] = option(
+        ..., "Its name, which also names the report folder."
+    )
+    title: Text = option("", "The report's title.")
+    question: Text = option("", "What it asks, in a paragraph.")
+    extends: Text | None = option(
+        None, "A file, bundled study or template to merge over. Mappings merge, lists replace, null removes."
+    )
+    seeds: Annotated[list[Whole], AfterValidator(_distinct)] = option(
+        [1, 2, 3], "They vary initialisation, batches and training noise.", min_length=1, max_length=1000
+    )
+    systems: dict[str, Any] = option(..., "The dynamical systems, by name.", min_length=1)
+    models: dict[str, Any] = option(..., "The models, by name.", min_length=1)
+    hypotheses: dict[str, Any] = option({}, "Candidate algorithms, by name.")
+    analyses: dict[str, Any] = option({}, "The analyses, by name.")
+    claims: dict[str, Any] = option({}, "Statements to test, by name.")
+    profiles: dict[Annotated[str, AfterValidator(file_safe)], dict[str, Any]] = option(
+        {}, "Named sets of overrides, each a dotted path and a value."
+    )
+    report: ReportOptions = option({}, "How the report looks.", validate_default=True)
+
+
+def label(name: str, coordinates: Coordinates) -> str:
+    point = ", ".join(
+        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in coordinates.items()
+    )
+    return f"{name} ({point})" if point and name else name or point
+
+
+@dataclass(frozen=True)
+class Variant(Generic[T]):
+    """A model, hypothesis or analysis at one point of its sweep."""
+
+    name: str
+    coordinates: Coordinates
+    spec: T
+
+    @property
+    def label(self) -> str:
+        return label(self.name, self.coordinates)
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    title: str
+    question: str
+    seeds: list[int]
+    systems: dict[str, System]
+    models: list[Variant[Model]]
+    hypotheses: list[Variant[Hypothesis]]
+    analyses: list[Variant[Analysis]]
+    claims: dict[str, Claim]
+    report: ReportOptions
+    profile: str | None
+    document: Entry = field(repr=False)
+    files: dict[Place, File] = field(repr=False)
+    columns: dict[str, dict[str, str]] = field(repr=False)  # for each system of recordings, name: header
+
+    def written(self, section: str) -> list[str]:
+        """The names in a section of the file, valid or not."""
+        entries = self.document.fields[section].fields if section in self.document.fields else {}
+        return [name for name, entry in entries.items() if entry.value is not None]
+
+    def models_of(self, analysis: Analysis) -> list[Variant[Model]]:
+        return [model for model in self.models if analysis.models is None or model.name in analysis.models]
+
+    def hypotheses_for(self, model: Model) -> list[Variant[Hypothesis]]:
+        return [h for h in self.hypotheses if h.spec.system in ("", model.system)]
+
+    def hypotheses_of(self, analysis: Analysis, model: Model) -> list[Variant[Hypothesis]]:
+        return [
+            h
+            for h in self.hypotheses_for(model)
+            if (analysis.hypotheses is None or h.name in analysis.hypotheses)
+            and any(getattr(h.spec, part) for part in analysis.parts())
+        ]
+
+    def groups_of(self, analysis: Analysis) -> dict[str, list[Variant[Model]]]:
+        """The sets of models that are compared as a sweep: each swept model, and the others together."""
+        models = self.models_of(analysis)
+        rest = "+".join(model.name for model in models if not model.coordinates)
+        groups: dict[str, list[Variant[Model]]] = {}
+        for model in models:
+            groups.setdefault(model.name if model.coordinates else rest, []).append(model)
+        return groups
+
+    def seeds_of(self, model: Model) -> list[int]:
+        return self.seeds[:1] if model.fixed else self.seeds
+
+    def split(self, name: str, model: Model) -> tuple[str, str]:
+        """The system and split that an analysis's `split` means for this model."""
+        system, _, split = name.rpartition(".")
+        own = name in self.systems[model.system].splits or not system
+        return (model.system, name) if own else (system, split)
+
+    def problem(self, keys: Keys, error: StepError) -> Problem:
+        """Locate an error met while running the part at `keys`, at its expression if it has one."""
+        if error.text:
+            for path, entry in (
+                *self.document.at(keys).walk(keys),
+                *self.document.without("profiles").walk(),
+            ):
+                if not isinstance(entry.value, dict) and _text(entry) == error.text:
+                    return self.document.problem(path, error.message)
+        return self.document.problem(keys, str(error))
+
+
+def _text(entry: Entry) -> str:
+    return (
+        f"[{', '.join(map(_text, entry.value))}]"
+        if isinstance(entry.value, list)
+        else str(entry.value).strip()
+    )
+
+
+def predicted_names(analysis: Analysis) -> set[str]:
+    """The hypotheses that its expressions call `predicted` on."""
+    nodes = (node for _, expr in analysis.expressions() for node in expr.tree.walk())
+    return {node.args[0].value for node in nodes if (node.kind, node.value) == ("call", "predicted")}

@@ -1,0 +1,186 @@
+"""The declaration of a dynamical system."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import SerializeAsAny, model_validator
+
+from studyrunner.errors import suggest
+from studyrunner.expr import Expr, parse
+from studyrunner.spec.fields import (
+    DataFile,
+    Definitions,
+    Expression,
+    Expressions,
+    Invalid,
+    Number,
+    Spec,
+    Text,
+    Whole,
+    option,
+)
+from studyrunner.spec.plugins import Plugin
+
+KINDS = ("ode", "linear", "map", "solution", "data", "dynamics")
+MAX_POINTS = 200_000_000  # trajectories times steps, in one split
+
+
+class Dynamics(Plugin):
+    """Your own way to step a state. Its module has `advance(options, state, now)`."""
+
+    group: ClassVar[str] = "dynamics"
+
+
+class Data(Spec):
+    """Recordings in a CSV or NPZ file."""
+
+    path: DataFile = option(..., "The file.")
+    trajectory: Text | None = option(None, "The column that says which recording a row belongs to.")
+    time: Text | None = option(None, "The time column. Without it, rows are in order and `dt` apart.")
+    columns: dict[str, Text] = option({}, "Names for columns, as name: header.")
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark, where the file leaves it unclear.")
+
+
+class Split(Spec):
+    """A set of trajectories."""
+
+    trajectories: Whole | None = option(None, "How many to simulate.", ge=1)
+    parameters: dict[str, Expression] = option({}, "Parameters (or `dt`) that differ in this split.")
+    fraction: Number | None = option(None, "For recordings: its share of them.", gt=0, le=1)
+    where: Expression | None = option(None, "For recordings: take those whose first row passes this test.")
+
+
+class System(Spec):
+    """What makes the trajectories."""
+
+    title: Text = option("", "A heading for the report.")
+    text: Text = option("", "A paragraph for the report.")
+    parameters: Definitions = option({}, "Values that are fixed, or drawn once, for each trajectory.")
+    dt: Expression = option(parse("1"), "The time between points. It may be drawn.")
+    steps: Whole | None = option(None, "Points in a trajectory, the first at t = 0.", ge=1, le=1_000_000)
+    state: Definitions = option({}, "The state's initial values, scalars or vectors.")
+    inputs: Definitions = option({}, "Values drawn afresh at each step, and held until the next.")
+    quantities: Definitions = option({}, "Anything derived from the other names.")
+    ode: Definitions = option({}, "Dynamics: each state's time derivative.")
+    linear: Expression | None = option(
+        None, "Dynamics: the matrix A of d state/dt = A @ state, stepped exactly."
+    )
+    map: Definitions = option({}, "Dynamics: each state's next value.")
+    solution: Definitions = option({}, "Dynamics: closed forms in t.")
+    data: Data | None = option(None, "Recordings in place of dynamics.")
+    dynamics: Annotated[SerializeAsAny[Dynamics], Dynamics.chooser()] | None = option(
+        None, "Your own dynamics."
+    )
+    observe: Expressions | None = option(None, "What a model sees at each step. By default, the state.")
+    tokens: Expressions | None = option(None, "In place of `observe`: feed these one token each.")
+    predict: Expressions | None = option(None, "Which of a step's `tokens` the model predicts.")
+    observation_noise: Expression | None = option(
+        None, "The deviation of Gaussian noise on `obs`, in every split."
+    )
+    splits: dict[str, Split] = option(
+        {}, "Sets of trajectories. Models fit on `train`, and are scored on `test`."
+    )
+    seed: Whole = option(0, "Seeds the data, apart from the study's seeds.", ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_splits(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "splits" in data:
+            return data
+        key, sizes = ("fraction", (0.6, 0.4)) if "data" in data else ("trajectories", (4000, 2000))
+        return data | {"splits": {"train": {key: sizes[0]}, "test": {key: sizes[1]}}}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        kinds = [kind for kind in KINDS if getattr(self, kind)]
+        if len(kinds) > 1:
+            raise Invalid(f"a system has one kind of dynamics, but this has {' and '.join(kinds)}", kinds[1])
+        if not kinds and (self.state or not self.inputs):
+            raise Invalid(f"needs dynamics: one of {', '.join(KINDS)}")
+        if self.kind in ("ode", "linear", "map", "dynamics") and not self.state:
+            raise Invalid("needs a state with initial values", self.kind)
+        if self.kind in ("ode", "map"):
+            for name in (rules := getattr(self, self.kind)).keys() - self.state.keys():
+                raise Invalid(f'unknown state "{name}". {suggest(name, self.state)}', self.kind, name)
+            if missing := [name for name in self.state if name not in rules]:
+                raise Invalid(f"has no rule for the state {', '.join(missing)}", self.kind)
+        if self.kind in ("ode", "linear", "solution") and "dt" not in self.model_fields_set:
+            raise Invalid("needs dt, the time between points")
+        for key in {"data": ("state", "inputs", "steps"), "solution": ("state",)}.get(self.kind, ()):
+            if getattr(self, key):
+                raise Invalid(f"a system with `{self.kind}` takes no `{key}`", key)
+        if not self.data and self.steps is None:
+            raise Invalid("needs steps, the number of points in a trajectory")
+        self._check_observed()
+        self._check_splits()
+        return self
+
+    def _check_observed(self) -> None:
+        if self.observe and self.tokens:
+            raise Invalid("give either observe or tokens", "tokens")
+        if not self.observed:
+            raise Invalid("needs observe: what the model sees")
+        if bool(self.tokens) != bool(self.predict):
+            raise Invalid("tokens and predict go together", "tokens" if self.tokens else "predict")
+        for index, expr in enumerate(self.predict or ()):
+            if expr not in self.observed:
+                raise Invalid(f"is not one of the tokens. {suggest(expr, self.observed)}", "predict", index)
+
+    def _check_splits(self) -> None:
+        for name, split in self.splits.items():
+            given = [key for key, value in split if value]
+            if self.data and given not in (["fraction"], ["where"]):
+                raise Invalid("a split of recordings gives either fraction or where", "splits", name)
+            if not self.data and given not in (["trajectories"], ["trajectories", "parameters"]):
+                raise Invalid("a simulated split gives trajectories, and may give parameters", "splits", name)
+            for key in split.parameters.keys() - {*self.parameters, "dt"}:
+                hint = suggest(key, self.parameters)
+                raise Invalid(f'unknown parameter "{key}". {hint}', "splits", name, "parameters", key)
+            if (points := (split.trajectories or 0) * (self.steps or 0)) > MAX_POINTS:
+                raise Invalid(
+                    f"this split has {points:,} points; the limit is {MAX_POINTS:,}", "splits", name
+                )
+        if sum(split.fraction or 0 for split in self.splits.values()) > 1 + 1e-9:
+            raise Invalid("the fractions add up to more than 1", "splits")
+
+    @property
+    def kind(self) -> str:
+        return next((kind for kind in KINDS if getattr(self, kind)), "inputs")
+
+    @property
+    def observed(self) -> list[Expr]:
+        return self.observe or self.tokens or [parse(name) for name in self.state or self.solution]
+
+    def constants(self, split: str = "") -> dict[str, Expr]:
+        """The definitions that hold for a whole trajectory."""
+        return self.parameters | {"dt": self.dt} | (self.splits[split].parameters if split else {})
+
+    def definitions(self, split: str = "") -> dict[str, Expr]:
+        return self.constants(split) | self.inputs | self.solution | self.quantities
+
+    def only(self, splits: Iterable[str]) -> Self:
+        """Without what simulating these splits does not need, so that a new quantity retrains nothing."""
+        kept = self.model_copy(update={"splits": {name: self.splits[name] for name in splits}})
+        roots = [
+            e for keys, e in kept.expressions() if keys[0] not in ("quantities", "parameters") or e.draws
+        ]
+        needed = closure(roots, self.definitions()) | {n for s in kept.splits.values() for n in s.parameters}
+        return kept.model_copy(
+            update={
+                "quantities": {name: e for name, e in self.quantities.items() if name in needed},
+                "parameters": {name: e for name, e in self.parameters.items() if name in needed or e.draws},
+            }
+        )
+
+
+def closure(exprs: Iterable[Expr], definitions: Mapping[str, Expr]) -> set[str]:
+    """Every name that the expressions depend on, directly or not."""
+    found: set[str] = set()
+    waiting = [name for expr in exprs for name in expr.names]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += definitions[name].names if name in definitions else ()
+    return found

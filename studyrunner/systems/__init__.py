@@ -1,0 +1,1 @@
+"""A system to trajectories and their quantities."""

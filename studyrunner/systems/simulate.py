@@ -1,0 +1,100 @@
+"""Drawing a split's trajectories."""
+
+from __future__ import annotations
+
+import graphlib
+from dataclasses import replace
+
+import numpy as np
+
+from studyrunner.errors import StepError
+from studyrunner.expr import Scope
+from studyrunner.spec.systems import System
+from studyrunner.systems.draws import Draws
+from studyrunner.systems.dynamics import Stepper, Values
+from studyrunner.systems.integrate import Stuck
+from studyrunner.systems.trajectories import Trajectories, stream
+
+MAX_BYTES = 8e9  # of one split
+
+
+def simulate(name: str, system: System, split: str, count: int | None = None) -> Trajectories:
+    """The split of the system called `name`; or `count` trajectories like it."""
+    count, steps = count or system.splits[split].trajectories, system.steps
+    assert count and steps
+    keys = (system.seed, name, split)
+    constants, state, inputs = _draw(system, split, count, steps, keys)
+    _check_size(system.splits[split].trajectories or count, steps, state | inputs)
+    drawn = {
+        key: _spread(constants[key], count, 1)[:, 0] for key, e in system.constants(split).items() if e.draws
+    }
+    data = Trajectories(system, split, np.full(count, steps), drawn, {})
+    series = inputs | (_evolve(data, constants, state, inputs, steps) if state else {})
+    flat = {key: _spread(value, count, steps).reshape(-1, *value.shape[2:]) for key, value in series.items()}
+    return replace(data, series=flat).observed(stream(*keys, "observation noise"))
+
+
+def _check_size(count: int, steps: int, values: Values) -> None:
+    if (size := 16 * count * steps * sum(value[0, 0].size for value in values.values())) > MAX_BYTES:
+        raise StepError(f"this split would take {size / 1e9:.0f} GB; the limit is {MAX_BYTES / 1e9:.0f} GB")
+
+
+def _spread(value: np.ndarray, count: int, steps: int) -> np.ndarray:
+    return np.broadcast_to(value, (count, steps, *value.shape[2:])).copy()
+
+
+def _draw(
+    system: System, split: str, count: int, steps: int, keys: tuple[int | str, ...]
+) -> tuple[Values, Values, Values]:
+    """The constants, the initial state and the inputs. Each name has its own stream, so adding one
+    parameter leaves the others' draws alone."""
+    source = Draws()
+    definitions = system.definitions(split) | system.state
+    values: Values = {}
+    graph = {name: expr.names for name, expr in definitions.items()} | {"t": ("dt",)}
+    for name in graphlib.TopologicalSorter(graph).static_order():
+        if name not in (*system.constants(), *system.state, *system.inputs):
+            continue
+        length = steps if name in system.inputs else 1
+        source.batch, source.stream = (count, length), stream(*keys, name)
+        step = np.arange(length, dtype=float)[None]
+        clock = {"step": step, "t": step * values.get("dt", np.nan)}
+        source.values = clock | {key: value[:, :length] for key, value in values.items()}
+        values[name] = Scope(source, definitions)(definitions[name])
+        if not np.isfinite(values[name]).all():
+            raise StepError(f"{name} is not a finite number in every trajectory", definitions[name].text)
+        if name == "dt" and (values[name].ndim > 2 or (values[name] <= 0).any()):
+            raise StepError("dt must be a scalar above 0", definitions[name].text)
+    constants, state, inputs = (
+        {name: values[name] for name in names} for names in (system.constants(), system.state, system.inputs)
+    )
+    return constants, state, inputs
+
+
+def _evolve(data: Trajectories, constants: Values, state: Values, inputs: Values, steps: int) -> Values:
+    state = {name: _spread(value, len(data), 1) for name, value in state.items()}
+    history = {name: _spread(value, len(data), steps) for name, value in state.items()}
+    stepper = Stepper(data.system, constants)
+
+    def refuse(row: int, time: float, cause: str) -> StepError:
+        start = replace(
+            data, constants=data.constants | {name: value[:, 0] for name, value in history.items()}
+        )
+        return StepError(f"{cause} at t = {time:.6g}{start.describe(row)}")
+
+    for step in range(steps - 1):
+        now = {name: value[:, min(step, value.shape[1] - 1), None] for name, value in inputs.items()}
+        try:
+            with np.errstate(all="ignore"):
+                state = stepper(
+                    state, now | {"step": np.full((1, 1), float(step)), "t": step * constants["dt"]}
+                )
+        except Stuck as stuck:
+            raise refuse(stuck.row, stuck.time, stuck.cause) from None
+        for name, value in state.items():
+            history[name][:, step + 1] = value[:, 0]
+            for row, *_ in np.argwhere(~np.isfinite(value))[:1]:
+                raise refuse(
+                    row, (step + 1) * _spread(constants["dt"], len(data), 1)[row, 0], f"{name} is not finite"
+                )
+    return history

@@ -1,0 +1,160 @@
+"""The trajectories of one split, and their values at chosen steps."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from studyrunner.errors import StepError
+from studyrunner.expr import Array, Scope, Source
+from studyrunner.expr.functions import entries
+from studyrunner.expr.scope import Reach
+from studyrunner.spec.systems import System
+
+
+def stream(*keys: int | str) -> np.random.Generator:
+    """A random stream of its own for each sequence of keys."""
+    return np.random.default_rng([key if isinstance(key, int) else zlib.crc32(key.encode()) for key in keys])
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """Only what was drawn, integrated or recorded is held; scopes derive the rest.
+
+    `constants` have a row for each trajectory. `series` have one for each point, trajectory after
+    trajectory, so that recordings of different lengths need no padding.
+    """
+
+    system: System
+    split: str
+    lengths: np.ndarray
+    constants: dict[str, np.ndarray]
+    series: dict[str, np.ndarray]
+    widths: list[int] = field(default_factory=list)  # of each observed expression
+    margin: Reach = (0, 0)  # `obs` lacks this many steps at either end, if it uses prev or next
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @functools.cached_property
+    def offsets(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def features(self) -> list[str]:
+        return [
+            expr.text if width == 1 else f"{expr.text}[{index}]"
+            for expr, width in zip(self.system.observed, self.widths, strict=True)
+            for index in range(width)
+        ]
+
+    @property
+    def predicted(self) -> list[int]:
+        """The entries of `obs` that a model predicts."""
+        owners = [e for e, width in zip(self.system.observed, self.widths, strict=True) for _ in range(width)]
+        return [index for index, expr in enumerate(owners) if expr in (self.system.predict or owners)]
+
+    @property
+    def ahead(self) -> int:
+        """How many steps after its input a target lies."""
+        return 0 if self.system.tokens else 1
+
+    def runs(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """The trajectory and first step of every stretch of `length` observations."""
+        counts = np.maximum(self.lengths + self.margin[0] - self.margin[1] - length + 1, 0)
+        if not counts.any():
+            longest = self.lengths.max() + self.margin[0] - self.margin[1]
+            raise StepError(
+                f"this needs {length} steps in a row, but the longest trajectory in {self.split} has {longest}"
+            )
+        rows = np.repeat(np.arange(len(self)), counts)
+        return rows, np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts) - self.margin[0]
+
+    def scope(self, rows: np.ndarray, steps: np.ndarray, xp: Any = np) -> Scope:
+        """Values at `steps` (sample, time) of the trajectories `rows` (sample)."""
+        return Scope(Frames(self, rows, steps, xp), self.system.definitions(self.split))
+
+    def observed(self, noise: np.random.Generator) -> Self:
+        """With `obs` added to the series."""
+        rows, steps = self.runs(1)
+        scope = self.scope(rows, steps[:, None])
+        parts = [entries(np, scope(expr)) for expr in self.system.observed]
+        obs = np.broadcast_to(entries(np, *parts)[:, 0], (len(rows), sum(part.shape[2] for part in parts)))
+        if level := self.system.observation_noise:
+            deviation = entries(np, scope(level))[:, 0]
+            if deviation.shape[1] not in (1, obs.shape[1]) or not (deviation >= 0).all():
+                raise StepError("give one deviation, or one for each observed entry, not below 0", level.text)
+            obs = obs + deviation * noise.standard_normal(obs.shape)
+        margin = scope.reach(*self.system.observed)
+        inside = (steps + margin[0] >= 0) & (steps + margin[1] < self.lengths[rows])
+        result = replace(
+            self,
+            series=self.series | {"obs": np.where(inside[:, None], obs, 0)},
+            widths=[p.shape[2] for p in parts],
+            margin=margin,
+        )
+        for point, entry in np.argwhere(~np.isfinite(result.series["obs"]))[:1]:
+            at = self.scope(rows[point : point + 1], steps[None, point : point + 1])["t"].item()
+            raise StepError(
+                f"{result.features[entry]} is not finite at t = {at:.6g}{self.describe(rows[point])}"
+            )
+        return result
+
+    def describe(self, row: int) -> str:
+        """A trajectory's drawn values, to end an error message."""
+        shown = [
+            f"{k} = {np.array2string(v[row], precision=6, threshold=8)}" for k, v in self.constants.items()
+        ]
+        return f", in the trajectory with {', '.join(shown)}" if shown else ""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return (
+            {"lengths": self.lengths, "widths": np.array(self.widths), "margin": np.array(self.margin)}
+            | {f"constants.{name}": value for name, value in self.constants.items()}
+            | {f"series.{name}": value for name, value in self.series.items()}
+        )
+
+    @classmethod
+    def from_arrays(cls, system: System, split: str, arrays: dict[str, np.ndarray]) -> Self:
+        constants, series = (
+            {key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)}
+            for prefix in ("constants.", "series.")
+        )
+        back, ahead = arrays["margin"].tolist()
+        return cls(
+            system, split, arrays["lengths"], constants, series, arrays["widths"].tolist(), (back, ahead)
+        )
+
+
+class Frames(Source):
+    """Looks values up in trajectories. A step beyond either end reads that end; `reach` masks it later."""
+
+    def __init__(self, data: Trajectories, rows: np.ndarray, steps: np.ndarray, xp: Any = np) -> None:
+        super().__init__(xp=xp)
+        self.data, self.rows, self.steps = data, rows, steps
+
+    @functools.cached_property
+    def points(self) -> np.ndarray:
+        last = self.data.lengths[self.rows, None] - 1
+        return self.data.offsets[self.rows, None] + np.clip(self.steps, 0, last)
+
+    def value(self, name: str) -> Array | None:
+        if name in self.data.constants:
+            return self.xp.asarray(self.data.constants[name][self.rows, None])
+        if name in self.data.series:
+            return self.xp.asarray(self.data.series[name][self.points])
+        if name == "step":
+            return self.xp.asarray(self.steps.astype(float))
+        if name == "t":
+            return self.xp.asarray(self.steps * self.data.scope(self.rows, self.steps)["dt"])
+        return None
+
+    def reach(self, name: str) -> Reach:
+        return self.data.margin if name == "obs" else (0, 0)
+
+    def shifted(self, steps: int) -> Source:
+        return Frames(self.data, self.rows, self.steps + steps, self.xp)
