@@ -94,7 +94,8 @@ def _errors(runs: Runs) -> list[Figure]:
             for h in hypotheses
         ]
         ends = np.array([value for one in series for value in (*one.x, *one.y) if value] or [1])
-        series.append(line(*[np.array([ends.min(), ends.max()])] * 2, "no effect", REFERENCE))
+        ends = np.array([ends.min(), ends.max()])
+        series.append(line(ends, ends, "no effect", REFERENCE))
         title = named({"model": group[0].group} | group[0].analysis.coordinates)
         panels.append(
             Panel(

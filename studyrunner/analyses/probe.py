@@ -154,7 +154,8 @@ def _bars(runs: Runs) -> list[Figure]:
                 (at, max(runs.mean(f"best_r2_{c}", **m.where) for c in CONTROLS))
                 for at, m in zip(x, found, strict=True)
             ]
-        series.append(points(*np.array(controls).T, "best control", REFERENCE))
+        x, y = np.array(controls).T
+        series.append(points(x, y, "best control", REFERENCE))
         title = named(models[0].analysis.coordinates)
         panels.append(
             Panel(

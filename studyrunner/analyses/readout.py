@@ -32,7 +32,8 @@ class Targets:
     """
 
     def __init__(self, samples: Samples, groups: Mapping[str, Mapping[str, Tensor]]) -> None:
-        self.samples, self.notes = samples, []
+        self.samples = samples
+        self.notes: list[str] = []
         self.kept: dict[str, dict[str, Tensor]] = {}
         self.columns: dict[str, range] = {}
         start = 0

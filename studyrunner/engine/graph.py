@@ -169,10 +169,8 @@ class Graph:
                     visit(need)
                 found[id(step)] = step
 
-        for step in [self.summaries[name] for name in only] or [
-            *self.trainings.values(),
-            *self.summaries.values(),
-        ]:
+        everything: list[Step] = [*self.trainings.values(), *self.summaries.values()]
+        for step in [self.summaries[name] for name in only] or everything:
             visit(step)
         order = (Simulate, Train, Analyse, Summarise)
         return sorted(found.values(), key=lambda step: order.index(type(step)))

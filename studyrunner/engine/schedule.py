@@ -66,7 +66,8 @@ def run_all(pool: Pool, function: Callable[[Any], Any], items: Iterable[Any]) ->
 def try_out(study: Study, pending: Sequence[Step], pool: Pool) -> dict[str, trial.Cost]:
     """Refuse the study if a trial fails; otherwise estimate each pending step's cost."""
     groups = trial.trials(pending)[::-1]
-    measured, problems = {}, []
+    measured: dict[str, trial.Cost] = {}
+    problems = []
     for steps, outcome in zip(groups, run_all(pool, trial.attempt, groups), strict=True):
         if isinstance(outcome, StepError):
             raise StepError(f"trying {steps[0].name}: {outcome}")

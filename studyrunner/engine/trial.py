@@ -55,18 +55,22 @@ def _kin(step: Step) -> tuple[object, ...]:
     return train.model.name, words, step.analysis.label if isinstance(step, Analyse) else None
 
 
+def _owner(step: Step) -> str:
+    return train.model.label if (train := _trained(step)) else step.key
+
+
 def trials(pending: Sequence[Step]) -> list[list[Step]]:
     """The steps to try, in groups that share a model: of each kin, those of its smallest and largest model."""
     chosen: list[Step] = [step for step in pending if isinstance(step, Simulate)]
     for kin in grouped((step for step in pending if _trained(step)), _kin):
         sizes = [size(train) for step in kin if (train := _trained(step))]
         chosen += [kin[index] for index in {int(np.argmin(sizes)), int(np.argmax(sizes))}]
-    return grouped(chosen, lambda step: train.model.label if (train := _trained(step)) else step.key)
+    return grouped(chosen, _owner)
 
 
 def spread_costs(pending: Sequence[Step], measured: dict[str, Cost]) -> dict[str, Cost]:
     """A cost for every step, interpolated by size between the ones of its kin that were tried."""
-    costs = {}
+    costs: dict[str, Cost] = {}
     for kin in grouped(pending, _kin):
         sizes = {step.key: size(train) if (train := _trained(step)) else 0 for step in kin}
         known = sorted(

@@ -105,7 +105,8 @@ def diff_files(
             else len(rank)
         )
     )
-    files, figures = {}, []
+    files: dict[str, bytes] = {}
+    figures = []
     for name in changed[:MAX_FIGURES]:
         paths = [folder / "figures" / f"{name}.png" for folder in folders]
         # A link in someone else's folder must not bring one of the user's files into the page.

@@ -59,7 +59,7 @@ def placed(document: Document) -> dict[str, list[Placed]]:
 def figure_jobs(document: Document) -> dict[str, Job]:
     """What to draw, by file name. A model or hypothesis has one colour throughout, by its order in the study."""
     tones = [f"{s.kind}:{s.name}" for s in (*document.models, *document.hypotheses) if s.kind != "training"]
-    jobs = {}
+    jobs: dict[str, Job] = {}
     for name, figure in (
         pair for part in placed(document).values() for one in part for pair in one.figures()
     ):

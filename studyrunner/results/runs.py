@@ -93,7 +93,9 @@ class Runs:
                 declared = analysis.spec.metric_table()[first.metric]
                 # A hypothesis's own result is the same beside every model.
                 alone = declared.per == "contender" and "hypothesis" in first.where
-                per_seed = {seed: None for seed, failure in failures.items() if failure and not alone}
+                per_seed: dict[str, float | None] = {
+                    seed: None for seed, failure in failures.items() if failure and not alone
+                }
                 per_seed |= {seed: value.value for seed, value in same}
                 reason = next(filter(None, (*failures.values(), *(value.reason for _, value in same))), None)
                 result = estimate({seed: per_seed[seed] for seed in failures if seed in per_seed}, reason)

@@ -61,7 +61,7 @@ def study_schema() -> dict[str, Any]:
     """For editors, so it describes a file as written: any key may be null or come from `extends` or `like`.
     What is required is for `validate` to say, once those are applied."""
     plugins = {"Analysis": Analysis.built_in(), "Architecture": Architecture.built_in()}
-    classes = [
+    classes: list[Any] = [
         Outline,
         System,
         Model,

@@ -117,7 +117,7 @@ def _system(study: Study, name: str) -> Found:
                 yield (*prefix, section, key), f"is already defined under {homes[key]}"
     constants, everything = {*system.constants(), "pi"}, names_of(study, name)
     for keys, expr in system.expressions():
-        section = "parameters" if keys[0] == "dt" or "parameters" in keys[2:3] else keys[0]
+        section = "parameters" if keys[0] == "dt" or "parameters" in keys[2:3] else str(keys[0])
         kinds = {"draw"} if section in ("parameters", "state", "inputs") and not system.data else set()
         kinds |= {"shift"} if section in ("quantities", "observe", "tokens", "predict") else set()
         yield from _expression((*prefix, *keys), expr, everything, kinds)

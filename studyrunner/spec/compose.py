@@ -188,12 +188,12 @@ def swept(entry: Entry, prefix: Keys, options: Mapping[str, Any]) -> list[tuple[
     if (size := math.prod(len(values.value) for values in axes.values())) > MAX_SWEEP:
         raise refuse(f"this sweep has {size:,} points; the limit is {MAX_SWEEP:,}")
     points = []
-    for values in itertools.product(*(axis.value for axis in axes.values())):
+    for chosen in itertools.product(*(axis.value for axis in axes.values())):
         point = base
-        for (path, axis), value in zip(axes.items(), values, strict=True):
+        for (path, axis), value in zip(axes.items(), chosen, strict=True):
             local = "define" in options and path in used and path not in options
             point = override(point, f"define.{path}" if local else path, replace(value, key=axis.key))
-        points.append((dict(zip(names, map(coordinate, values), strict=True)), point))
+        points.append((dict(zip(names, map(coordinate, chosen), strict=True)), point))
     return points
 
 

@@ -59,7 +59,12 @@ class Entry:
         """The entry at a path, or the nearest one that exists on the way there."""
         entry = self
         for key in keys:
-            if isinstance(entry.value, list) and isinstance(key, int) and key < len(entry.value) or key in entry.fields:
+            if (
+                isinstance(entry.value, list)
+                and isinstance(key, int)
+                and key < len(entry.value)
+                or key in entry.fields
+            ):
                 entry = entry.value[key]
             else:
                 break

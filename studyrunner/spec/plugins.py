@@ -119,7 +119,7 @@ def load_name(file: File) -> Any:
             with contextlib.suppress(OSError):
                 Path(importlib.util.cache_from_source(str(path))).unlink()
         stale = set(map(str, file.beside))
-        for name in [name for name, m in sys.modules.items() if vars(m or sys).get("__file__") in stale]:
+        for name in [name for name, m in sys.modules.items() if vars(m or sys).get("__file__", "") in stale]:
             del sys.modules[name]
         spec = importlib.util.spec_from_file_location(module_name, file.path)
         assert spec and spec.loader

@@ -11,7 +11,7 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Expr, Scope, Source
 from studyrunner.expr.functions import OPERATORS, describe, entries, expm
 from studyrunner.spec.systems import System, closure
-from studyrunner.systems.integrate import Derivative, Integrator
+from studyrunner.systems.integrate import Derivative, integrate
 
 Values = dict[str, np.ndarray]  # each (trajectory, time, ...), where either axis may have length 1
 
@@ -21,15 +21,23 @@ class Stepper:
 
     def __init__(self, system: System, constants: Values) -> None:
         self.system, self.constants = system, constants
-        self.integrator = Integrator()
         self.transition: np.ndarray | None = None
 
-    def __call__(self, state: Values, now: Values) -> Values:
-        """The next state. `now` holds t, step and the inputs."""
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether it can take many steps in one call: an ODE with nothing that changes from step to step."""
+        system = self.system
+        return bool(system.ode) and not closure(system.ode.values(), system.quantities) & {
+            "step",
+            *system.inputs,
+        }
+
+    def __call__(self, state: Values, now: Values, count: int = 1) -> Values:
+        """The next state, or the next `count` along the time axis. `now` holds t, step and the inputs."""
         system = self.system
         scope = Scope(Source(self.constants | now | state), system.quantities)
         if system.ode:
-            return self._ode(state, self.constants | now)
+            return self._ode(state, self.constants | now, count)
         if system.linear:
             return self._linear(system.linear, state, scope)
         if system.dynamics:
@@ -53,7 +61,7 @@ class Stepper:
             self.transition = expm(np, OPERATORS["*"](np, a, scope["dt"]))
         return _parts(OPERATORS["@"](np, self.transition, vector), state)
 
-    def _ode(self, state: Values, given: Values) -> Values:
+    def _ode(self, state: Values, given: Values, count: int) -> Values:
         system = self.system
         batch = np.broadcast_shapes(*(value.shape[:2] for value in (given | state).values()))
 
@@ -78,8 +86,8 @@ class Stepper:
             return derivative
 
         y = np.ascontiguousarray(flat(entries(np, *state.values()))[:, 0].T)
-        y = self.integrator.advance(bind, y, flat(given["t"])[:, 0], flat(given["dt"])[:, 0])
-        return _parts(y.T.reshape(*batch, -1), state)
+        y = integrate(bind, y, flat(given["t"])[:, 0], flat(given["dt"])[:, 0], count)
+        return _parts(y.reshape(batch[0], batch[1] * count, -1), state)
 
 
 def _parts(vector: np.ndarray, like: Mapping[str, np.ndarray]) -> Values:

@@ -18,42 +18,42 @@ class Stuck(Exception):
         self.row, self.time, self.cause = row, time, cause
 
 
-class Integrator:
-    """Remembers each trajectory's step size and magnitude from one interval to the next."""
-
-    def __init__(self) -> None:
-        self.sizes: np.ndarray | None = None
-        self.peak: np.ndarray | float = 0.0
-
-    def advance(
-        self, bind: Callable[[np.ndarray], Derivative], y: np.ndarray, start: np.ndarray, span: np.ndarray
-    ) -> np.ndarray:
-        """`y` after `span`. `bind(rows)` gives the derivative for those trajectories alone."""
-        y, left = y.copy(), span.copy()
-        self.peak = peak = np.maximum(self.peak, np.abs(y))
-        sizes = self.sizes = span.copy() if self.sizes is None else self.sizes
-        rows = np.flatnonzero(left > 0)
-        for _ in range(MAX_STEPS):
-            if not len(rows):
-                return y
-            t, remaining = start[rows] + span[rows] - left[rows], left[rows]
-            # Equal steps to the end of the interval waste less than a sliver at the end.
-            h = remaining / np.ceil(remaining / sizes[rows])
-            with np.errstate(all="ignore"):
-                new, error, slope = _step(bind(rows), t, y[:, rows], h, peak[:, rows])
-                sizes[rows] = h * np.clip(0.9 * error ** (-1 / 8), 0.2, 10)
-            for index in np.flatnonzero(~np.isfinite(slope).all(0))[:1]:
-                raise Stuck(rows[index], t[index], "the derivative is not finite")
-            for index in np.flatnonzero((error > 1) & (h < 1e-14 * span[rows]))[:1]:
-                raise Stuck(rows[index], t[index], "the state blows up or meets a singularity")
-            accepted = error <= 1
-            y[:, rows[accepted]] = new[:, accepted]
-            left[rows[accepted]] -= h[accepted]
-            rows = rows[left[rows] > 0]
-        cause = (
-            f"the system is too stiff or too abrupt for {MAX_STEPS} steps between points (try a smaller dt)"
-        )
-        raise Stuck(rows[0], start[rows[0]] + span[rows[0]] - left[rows[0]], cause)
+def integrate(
+    bind: Callable[[np.ndarray], Derivative], y: np.ndarray, start: np.ndarray, span: np.ndarray, count: int
+) -> np.ndarray:
+    """`y` after each of `count` spans, as (trajectory, span, entry). `bind(rows)` gives the derivative for
+    those trajectories alone. Each runs at its own pace, so none waits for another's hard stretch."""
+    y, left, sizes, peak = y.copy(), span.copy(), span.copy(), np.abs(y)
+    out = np.empty((len(span), count, len(y)))
+    reached, tries, rows = np.zeros(len(span), int), np.zeros(len(span), int), np.arange(len(span))
+    while len(rows):
+        t = start[rows] + (reached[rows] + 1) * span[rows] - left[rows]
+        # Equal steps to the next point waste less than a sliver at the end.
+        h = left[rows] / np.ceil(left[rows] / sizes[rows])
+        with np.errstate(all="ignore"):
+            new, error, slope = _step(bind(rows), t, y.take(rows, 1), h, peak.take(rows, 1))
+            sizes[rows] = h * np.clip(0.9 * error ** (-1 / 8), 0.2, 10)
+        tries[rows] += 1
+        for stuck, cause in (
+            (~np.isfinite(slope).all(0), "the derivative is not finite"),
+            ((error > 1) & (h < 1e-14 * span[rows]), "the state blows up or meets a singularity"),
+            (
+                tries[rows] > MAX_STEPS,
+                f"the system is too stiff or abrupt for {MAX_STEPS} steps between points (try a smaller dt)",
+            ),
+        ):
+            if stuck.any():
+                raise Stuck(rows[stuck][0], t[stuck][0], cause)
+        moved = rows[error <= 1]
+        y[:, moved] = new[:, error <= 1]
+        left[moved] -= h[error <= 1]
+        arrived = moved[left[moved] <= 0]
+        out[arrived, reached[arrived]] = y[:, arrived].T
+        reached[arrived] += 1
+        left[arrived], tries[arrived] = span[arrived], 0
+        np.maximum(peak, np.abs(y), out=peak)
+        rows = rows[reached[rows] < count]
+    return out
 
 
 def _step(

@@ -82,17 +82,18 @@ def _evolve(data: Trajectories, constants: Values, state: Values, inputs: Values
         )
         return StepError(f"{cause} at t = {time:.6g}{start.describe(row)}")
 
-    for step in range(steps - 1):
+    count = max(1, steps - 1) if stepper.runs_ahead else 1
+    for step in range(0, steps - 1, count):
         now = {name: value[:, min(step, value.shape[1] - 1), None] for name, value in inputs.items()}
         try:
             with np.errstate(all="ignore"):
                 state = stepper(
-                    state, now | {"step": np.full((1, 1), float(step)), "t": step * constants["dt"]}
+                    state, now | {"step": np.full((1, 1), float(step)), "t": step * constants["dt"]}, count
                 )
         except Stuck as stuck:
             raise refuse(stuck.row, stuck.time, stuck.cause) from None
         for name, value in state.items():
-            history[name][:, step + 1] = value[:, 0]
+            history[name][:, step + 1 : step + 1 + count] = value
             for row, *_ in np.argwhere(~np.isfinite(value))[:1]:
                 raise refuse(
                     row, (step + 1) * _spread(constants["dt"], len(data), 1)[row, 0], f"{name} is not finite"
