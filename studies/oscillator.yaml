@@ -1,0 +1,177 @@
+# Which numerical method does a transformer use for a harmonic oscillator? (2024)
+study: oscillator
+title: Which numerical method does a transformer use for a harmonic oscillator?
+question: >-
+  "How Do Transformers 'Do' Physics?" (2024) weighs three numerical methods by four criteria over 25
+  model sizes, and concludes that transformers use the matrix exponential. This study repeats it on
+  held-out trajectories, with a control for each criterion.
+seeds: [1, 2, 3]
+
+systems:
+  undamped:
+    title: The undamped oscillator
+    parameters:
+      omega: uniform(pi/4, 5*pi/4)
+      A: [[0, 1], [-omega^2, 0]]
+    dt: uniform(0, 2*pi / omega)
+    steps: 65
+    state:
+      x: uniform(-1, 1)
+      v: uniform(-1, 1)
+    linear: A
+    observe: [x, v]
+    splits:
+      train: {trajectories: 5000}
+      test: {trajectories: 2000}
+      ood:
+        trajectories: 2000
+        parameters:
+          omega: choice(uniform(0, pi/4), uniform(5*pi/4, 3*pi/2))
+
+models:
+  grid:
+    architecture: {type: transformer, heads: 1, norm: none, bias: true, activation: gelu, init: torch}
+    context: 64
+    normalise: none
+    training: {optimizer: soap, lr: 1e-2, batch: 32, steps: 4000}
+    sweep:
+      architecture.layers: [1, 2, 3, 4, 5]
+      architecture.width: [2, 4, 8, 16, 32]
+
+hypotheses:
+  multistep:
+    title: Linear multistep
+    intermediates: {M: A * dt}
+  taylor:
+    title: Taylor expansion
+    intermediates:
+      M: matrix_power(A * dt, 3)
+  exponential:
+    title: Matrix exponential
+    intermediates: {M: expm(A * dt)}
+    predicts: M @ obs
+  order:
+    title: Each term of the Taylor expansion
+    intermediates:
+      M: matrix_power(A * dt, j)
+    sweep: {j: [1, 2, 3, 4, 5]}
+
+analyses:
+  fit:
+    type: accuracy
+    title: Learning in context
+    text: The paper's figure 13. The ood split has frequencies outside the training range.
+    split: [test, ood]
+  table:
+    type: criteria
+    title: The four criteria
+    text: The paper's table 2, and its figures 5 to 8, 14 and 17.
+    hypotheses: &three [multistep, taylor, exponential]
+    published:
+      encoding: {multistep: 0.66, taylor: 0.67, exponential: 0.84}
+      correlation: {multistep: 0.73, taylor: 0.74, exponential: 0.89}
+      explained: {multistep: 0.42, taylor: 0.53, exponential: 0.78}
+      intervention: {multistep: 0.44, taylor: 0.44, exponential: 0.72}
+  table_in_sample:
+    like: table
+    title: The criteria by the paper's protocol
+    text: Probes are ridge regressions at strength 1, scored on the trajectories that they were fitted to.
+    protocol: published
+  orders:
+    type: probe
+    title: Does the Taylor order matter?
+    text: The paper's figure 15.
+    hypotheses: [order]
+  slower:
+    type: intervene
+    title: Writing in another time step
+    text: The paper's figure 9. The time step is multiplied by a factor.
+    hypotheses: *three
+    set: {dt: factor * dt}
+    sweep: {factor: [0.5, 0.75, 1.25]}
+  softer:
+    type: intervene
+    title: Writing in another frequency, or both
+    text: The paper's figure 16. The frequency is multiplied by 0.75, and the time step by a factor.
+    hypotheses: *three
+    set: {omega: 0.75 * omega, dt: factor * dt}
+    sweep: {factor: [1, 0.75]}
+
+claims:
+  in_context:
+    text: Out of distribution, the largest model ends the context at a tenth of the error of guessing the mean.
+    value: fit.mse_last(split='ood', layers=5, width=32) / fit.mse_mean_guess(split='ood', layers=5, width=32)
+    below: 0.1
+  best_encoded:
+    text: (1) The matrix exponential is encoded better than the multistep intermediate.
+    value: table.encoding(hypothesis='exponential') - table.encoding(hypothesis='multistep')
+    above: 0
+    published: 0.18
+  encoded_by_training:
+    text: (1) It is encoded better than in untrained networks.
+    value: table.encoding(hypothesis='exponential') - table.encoding_control(hypothesis='exponential')
+    above: 0
+  best_correlated:
+    text: (2) Its encoding follows performance clearly more closely than either rival's.
+    value: >-
+      table.correlation(hypothesis='exponential')
+      - max(table.correlation(hypothesis='multistep'), table.correlation(hypothesis='taylor'))
+    above: 0.05
+    published: 0.15
+  explains_most:
+    text: (3) It explains more of a hidden state than either rival.
+    value: >-
+      table.explained(hypothesis='exponential')
+      - max(table.explained(hypothesis='multistep'), table.explained(hypothesis='taylor'))
+    above: 0
+    published: 0.25
+  explains_beyond_size:
+    text: (3) It explains more than as many random functions of the parameters do.
+    value: table.explained(hypothesis='exponential') - table.explained_control(hypothesis='exponential')
+    above: 0
+  intervenes_most:
+    text: (4) Put in place of a hidden state, it leaves clearly more models working than either rival.
+    value: >-
+      table.intervention(hypothesis='exponential')
+      - max(table.intervention(hypothesis='multistep'), table.intervention(hypothesis='taylor'))
+    above: 0.1
+    published: 0.28
+  intervenes_beyond_mean:
+    text: (4) It leaves clearly more models working than putting in the site's mean.
+    value: table.intervention(hypothesis='exponential') - table.intervention_control(hypothesis='exponential')
+    above: 0.1
+  intervention_error:
+    text: (4) At 5 layers by 16, the error after that replacement is under half of either rival's.
+    value: >-
+      table.model_intervention_mse(hypothesis='exponential', layers=5, width=16)
+      / min(table.model_intervention_mse(hypothesis='multistep', layers=5, width=16),
+      table.model_intervention_mse(hypothesis='taylor', layers=5, width=16))
+    below: 0.5
+  follows_edit:
+    text: With half the time step written in as an exponential, the median model comes closer to that world than with its control.
+    value: >-
+      median(slower.mse(hypothesis='exponential', factor=0.5, layers='*', width='*')
+      / slower.mse_control(hypothesis='exponential', factor=0.5, layers='*', width='*'))
+    below: 1
+  order_irrelevant:
+    text: The Taylor order changes the best encoding by less than 0.1.
+    value: >-
+      abs(max(orders.best_r2(target='order (j=1).M', layers='*', width='*'))
+      - max(orders.best_r2(target='order (j=5).M', layers='*', width='*')))
+    below: 0.1
+  byproduct:
+    text: States made from the exponential alone give the multistep intermediate about the encoding that it has.
+    value: table.byproduct_encoding(source='exponential', hypothesis='multistep') - table.encoding(hypothesis='multistep')
+    within: [-0.15, 0.15]
+
+profiles:
+  quick:
+    seeds: [1]
+    models.grid.training.steps: 1500
+    models.grid.sweep: {architecture.layers: [1, 2], architecture.width: [4, 16]}
+    claims.in_context: null
+    claims.intervention_error: null
+  published:
+    seeds: [1]
+    models.grid.architecture.activation: gelu_tanh
+    models.grid.training: {optimizer: adamw, lr: 1e-3, schedule: constant, warmup: 0, clip: 0, batch: 64, steps: 1.26e6}
