@@ -91,9 +91,10 @@ analyses:
   readout_in_sample:
     like: readout
     title: The same probes, in sample
-    text: As the paper scores them, on the windows that they were fitted to.
+    text: By least squares, and scored as the paper does: on the windows that they were fitted to.
     models: [noisy, long]
     protocol: published
+    ridge: 0
     samples: 1000
 
   elm:

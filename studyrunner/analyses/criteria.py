@@ -38,20 +38,18 @@ def random_functions(samples: Samples, count: int) -> Tensor:
 
 
 def analyse(subject: Subject, options: Criteria) -> Findings:
-    samples, published = subject.samples(options), options.protocol == "published"
+    samples, in_sample = subject.samples(options), options.in_sample
     sites, network = options.sites or subject.network.sites, subject.network
-    targets = Targets(samples, {h.label: intermediates(samples, h.spec) for h in subject.hypotheses})
+    targets = Targets(samples, intermediates(samples))
     y, findings = targets.values, Findings(notes=targets.notes)
-    trained = read(samples, y, sites, published=published)
-    untrained = read(samples, y, sites, subject.trained.untrained, published=published)
-    controls = random_functions(samples, max(map(len, targets.columns.values())))
-    reverse = Reverse(samples, torch.cat([y, controls], 2), sites, published)
-    by_size = {
-        size: reverse.explained(range(y.shape[2], y.shape[2] + size))
-        for size in set(map(len, targets.columns.values()))
-    }
-    combined = reverse.explained(range(y.shape[2]))
-    scored = samples if published else samples.only(SCORE)
+    trained = read(samples, y, sites, in_sample=in_sample)
+    untrained = read(samples, y, sites, subject.trained.untrained, in_sample=in_sample)
+    spans = {name: targets.independent(name) for name in targets.columns}
+    sizes = set(map(len, spans.values()))
+    reverse = Reverse(samples, torch.cat([y, random_functions(samples, max(sizes))], 2), sites, in_sample)
+    by_size = {size: reverse.probes(range(y.shape[2], y.shape[2] + size))[1] for size in sizes}
+    combined = reverse.probes(targets.independent(*spans))[1]
+    scored = samples.only(SCORE) if in_sample is None else samples
 
     def error(pred: Tensor) -> float:
         return scored.average(scored.error(pred))
@@ -61,13 +59,12 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     details: list[dict] = []
     maps, curves, with_mean = [], [], {}
     for hypothesis in subject.hypotheses:
-        name, where, columns = hypothesis.label, about(hypothesis), targets.columns[hypothesis.label]
-        encoding, explained = Scores(targets.mean(trained, name)), reverse.explained(columns)
-        site = sites[explained.site]
-        probe = reverse.fit(columns, site)
+        name, where, columns = hypothesis.label, about(hypothesis), spans[hypothesis.label]
+        encoding, (probes, explained) = Scores(targets.mean(trained, name)), reverse.probes(columns)
+        site, probe = sites[explained.site], probes[explained.site]
         if site not in with_mean:
             with_mean[site] = error(scored.replaced(site, probe.y_mean.expand(len(scored), -1, -1)))
-        written = probe(targets.pick(name, intermediates(scored, hypothesis.spec), scored))
+        written = probe(y[-len(scored) :, :, columns])
         quarters = [part.nanmean() for part in encoding.along.tensor_split(4)]
         findings.add("model_encoding", encoding.score, CONSTANT_REASON, **where)
         findings.add(
@@ -89,7 +86,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
             {
                 "where": where,
                 "scores": {key: [scores.chosen, scores.score] for key, scores in pairs.items() if columns},
-                "byproducts": _byproducts(samples, targets, probe(y[..., columns]), published)
+                "byproducts": _byproducts(samples, targets, spans, probe(y[..., columns]), in_sample)
                 if len(subject.hypotheses) > 1
                 else [],
             }
@@ -119,14 +116,16 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     return findings
 
 
-def _byproducts(samples: Samples, targets: Targets, states: Tensor, published: bool) -> list[list[float]]:
+def _byproducts(
+    samples: Samples, targets: Targets, spans: dict[str, list[int]], states: Tensor, in_sample: float | None
+) -> list[list[float]]:
     """Each hypothesis's encoding and explained variance, in states that hold one hypothesis and nothing else."""
-    forward = fit(moments_of(samples, states, targets.values), published).r2[1]
+    forward = fit(moments_of(samples, states, targets.values), in_sample).r2[1]
     backward = moments_of(samples, targets.values, states)
     return [
         [
             float(targets.mean(forward, name).nanmean()),
-            float(fit(backward.using(columns), published).explained[1].nanmean()),
+            float(fit(backward.using(columns), in_sample).explained[1].nanmean()),
         ]
-        for name, columns in targets.columns.items()
+        for name, columns in spans.items()
     ]

@@ -133,7 +133,7 @@ def _criterion_table(runs: Runs, index: int, sweep: list[Run]) -> Table:
         rows.append(row)
     columns = [name for where in hypotheses for name in [named(where), "published"][: 1 + bool(published)]]
     protocol = (
-        "ridge at strength 1, scored in sample"
+        f"ridge at strength {options.ridge:g}, scored in sample"
         if options.protocol == "published"
         else "fitted, chosen and scored on separate trajectories"
     )

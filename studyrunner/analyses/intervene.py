@@ -25,7 +25,7 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
     held_out, sites = samples.only(SCORE), [options.site] if options.site else subject.network.sites
     # The filter says where the edit is scored. The edit itself is made, and so fitted, everywhere.
     everywhere = samples.unfiltered()
-    targets = Targets(everywhere, {h.label: intermediates(everywhere, h.spec) for h in subject.hypotheses})
+    targets = Targets(everywhere, intermediates(everywhere))
     reverse = Reverse(everywhere, targets.values, sites)
     changes = {name: held_out.scope(expr).numpy() for name, expr in options.set.items()}
     for name, value in changes.items():
@@ -40,21 +40,19 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
     def error(pred: Tensor) -> float:
         return held_out.average(held_out.error(pred, target))
 
+    worlds = [targets.under(intermediates(held_out, world), held_out) for world in (other, held_out.world)]
     findings = Findings(notes=targets.notes)
     for hypothesis in subject.hypotheses:
-        where, columns = about(hypothesis), targets.columns[hypothesis.label]
+        where, columns = about(hypothesis), targets.independent(hypothesis.label)
         findings.add("mse_unedited", error(held_out.pred), **where)
         findings.add("mse_mean_guess", error(subject.network.mean[data.predicted]), **where)
         if not columns:
             findings.add("mse", np.nan, CONSTANT_REASON, **where)
             continue
-        site = sites[reverse.explained(columns).site]
-        probe, preds = reverse.fit(columns, site), []
-        for world in (other, held_out.world):
-            written = probe(
-                targets.pick(hypothesis.label, intermediates(held_out, hypothesis.spec, world), held_out)
-            )
-            preds.append(held_out.replaced(site, written))
+        probes, explained = reverse.probes(columns)
+        preds = [
+            held_out.replaced(sites[explained.site], probes[explained.site](y[..., columns])) for y in worlds
+        ]
         findings.add("mse", error(preds[0]), **where)
         findings.add("mse_control", error(preds[1]), **where)
         title = hypothesis.label if len(subject.hypotheses) > 1 else ""

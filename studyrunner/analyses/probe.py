@@ -6,7 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.readout import CONSTANT_REASON, Scores, Targets, intermediates, read, read_inputs
+from studyrunner.analyses.readout import (
+    CONSTANT_REASON,
+    Scores,
+    Targets,
+    each_intermediate,
+    read,
+    read_inputs,
+)
 from studyrunner.analyses.samples import Samples
 from studyrunner.analyses.subject import Subject
 from studyrunner.results.figures import MAX_PANELS, REFERENCE, Figure, Panel, Series, evenly, line, points
@@ -23,12 +30,7 @@ CONTROLS = ("untrained", "inputs", "shuffled")
 def targets_of(samples: Samples, options: Probe) -> Targets:
     if options.targets:
         return Targets(samples, {e.text: {e.text: samples.scope(e)} for e in options.targets})
-    found = (
-        (h, name, value)
-        for h in samples.subject.hypotheses
-        for name, value in intermediates(samples, h.spec).items()
-    )
-    return Targets(samples, {f"{h.label}.{name}": {name: value} for h, name, value in found})
+    return Targets(samples, {name: {name: value} for name, value in each_intermediate(samples).items()})
 
 
 def powers(values: Tensor, mask: Tensor, degree: int) -> Tensor:
@@ -44,13 +46,13 @@ def analyse(subject: Subject, options: Probe) -> Findings:
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
     shuffled = y[subject.rng("shuffle").permutation(len(y))]
-    degree, published = options.degree, options.protocol == "published"
-    real, by_chance = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, published).tensor_split(
+    degree, in_sample = options.degree, options.in_sample
+    real, by_chance = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, in_sample).tensor_split(
         2, 3
     )
     controls = (
-        read(samples, y, sites, subject.trained.untrained, degree, published),
-        read_inputs(samples, y, degree, published),
+        read(samples, y, sites, subject.trained.untrained, degree, in_sample),
+        read_inputs(samples, y, degree, in_sample),
         by_chance,
     )
     error = samples.by_position(samples.error(samples.pred))

@@ -14,15 +14,27 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Scope
 from studyrunner.models.network import Network
 from studyrunner.results.figures import Panel
-from studyrunner.spec.hypotheses import Hypothesis
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
 RECENT = 8  # steps that the inputs-only control sees at each position of the context
 
 
-def intermediates(samples: Samples, hypothesis: Hypothesis, world: Scope | None = None) -> dict[str, Tensor]:
-    scope = (world or samples.world).within(hypothesis.local)
-    return {name: scope[name] for name in hypothesis.intermediates}
+def intermediates(samples: Samples, world: Scope | None = None) -> dict[str, dict[str, Tensor]]:
+    """The values of each hypothesis's intermediates, by its label."""
+    scopes = [(h, (world or samples.world).within(h.spec.local)) for h in samples.subject.hypotheses]
+    return {
+        h.label: {name: scope[name] for name in h.spec.intermediates}
+        for h, scope in scopes
+        if h.spec.intermediates
+    }
+
+
+def each_intermediate(samples: Samples) -> dict[str, Tensor]:
+    return {
+        f"{label}.{name}": value
+        for label, values in intermediates(samples).items()
+        for name, value in values.items()
+    }
 
 
 class Targets:
@@ -41,7 +53,7 @@ class Targets:
             self.kept[group] = {name: self._varying(group, name, value) for name, value in values.items()}
             stop = start + sum(int(kept.sum()) for kept in self.kept[group].values())
             self.columns[group], start = range(start, stop), stop
-        self.values = torch.cat([self.pick(group, values, samples) for group, values in groups.items()], 2)
+        self.values = self.under(groups, samples)
 
     def _varying(self, group: str, name: str, value: Tensor) -> Tensor:
         counted = self.samples.full(value)[self.samples.mask]
@@ -63,9 +75,27 @@ class Targets:
             self.notes.append(f"Left out as constant{'' if group == name else f', in {group}'}: {listing}.")
         return varying
 
-    def pick(self, group: str, values: Mapping[str, Tensor], samples: Samples) -> Tensor:
-        """A group's kept entries, from these values."""
-        parts = [samples.full(values[name])[..., kept] for name, kept in self.kept[group].items()]
+    def independent(self, *groups: str) -> list[int]:
+        """As few of the groups' columns as span them all: a matrix often holds one value many times."""
+        columns = [column for group in groups for column in self.columns[group]]
+        counted = self.values[..., columns][self.samples.mask]
+        counted = counted[:: max(1, len(counted) // 2000) | 1]
+        rest = torch.nn.functional.normalize(counted - counted.mean(0), dim=0, eps=1e-300)
+        kept = []
+        while columns and (sizes := rest.norm(dim=0)).max() > 1e-6:
+            index = int((sizes >= sizes.max() * (1 - 1e-9)).int().argmax())
+            direction = rest[:, index] / sizes[index]
+            rest = rest - torch.outer(direction, direction @ rest)
+            kept.append(columns[index])
+        return sorted(kept)
+
+    def under(self, groups: Mapping[str, Mapping[str, Tensor]], samples: Samples) -> Tensor:
+        """The same columns, from other values or on other samples."""
+        parts = [
+            samples.full(groups[group][name])[..., kept]
+            for group, names in self.kept.items()
+            for name, kept in names.items()
+        ]
         return torch.cat(parts, 2).nan_to_num(0, 0, 0)
 
     def mean(self, r2: Tensor, group: str) -> Tensor:
@@ -92,23 +122,23 @@ def read(
     sites: Sequence[str],
     network: Network | None = None,
     degree: int = 1,
-    published: bool = False,
+    in_sample: float | None = None,
 ) -> Tensor:
     """R² of probes from each site to each target: (choose or score, site, position, target)."""
     gatherers = {site: Gatherer(degree) for site in sites}
     for part, _, values in samples.gathered(network):
         for site, gatherer in gatherers.items():
             gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
-    return torch.stack([fit(_enough(gatherer.moments), published).r2 for gatherer in gatherers.values()], 1)
+    return torch.stack([fit(_enough(gatherer.moments), in_sample).r2 for gatherer in gatherers.values()], 1)
 
 
-def read_inputs(samples: Samples, y: Tensor, degree: int = 1, published: bool = False) -> Tensor:
+def read_inputs(samples: Samples, y: Tensor, degree: int = 1, in_sample: float | None = None) -> Tensor:
     """The same from the raw inputs, as if they were the only site."""
     visible = samples.subject.network.visible(samples.obs)
     lags = min(samples.context, max(1, 512 // visible.shape[2]) if samples.last else RECENT)
     padded = torch.cat([visible[:, :1].expand(-1, lags - 1, -1), visible], 1)
     x = padded.unfold(1, lags, 1)[:, -samples.steps.shape[1] :].flatten(2)
-    return fit(moments_of(samples, x, y, degree), published).r2[:, None]
+    return fit(moments_of(samples, x, y, degree), in_sample).r2[:, None]
 
 
 @dataclass(frozen=True)
@@ -152,17 +182,18 @@ class Scores:
 
 
 class Reverse:
-    """Probes from columns of x to every site."""
+    """Probes from columns of x to every site. All sites are solved at once, as they share their features."""
 
-    def __init__(self, samples: Samples, x: Tensor, sites: Sequence[str], published: bool = False) -> None:
-        self.sites, self.published = list(sites), published
-        self.gatherers = {site: Gatherer() for site in sites}
+    def __init__(
+        self, samples: Samples, x: Tensor, sites: Sequence[str], in_sample: float | None = None
+    ) -> None:
+        self.in_sample, gatherer = in_sample, Gatherer()
         for part, _, values in samples.gathered():
-            for site, gatherer in self.gatherers.items():
-                gatherer.add(int(samples.folds[part.start]), x[part], values[site], samples.mask[part])
+            states = torch.cat([values[site] for site in sites], 2)
+            gatherer.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
+        self.moments, self.widths = _enough(gatherer.moments), [values[site].shape[2] for site in sites]
 
-    def fit(self, columns: Sequence[int], site: str) -> Fit:
-        return fit(_enough(self.gatherers[site].moments).using(columns), self.published)
-
-    def explained(self, columns: Sequence[int]) -> Scores:
-        return Scores(torch.stack([self.fit(columns, site).explained for site in self.sites], 1))
+    def probes(self, columns: Sequence[int]) -> tuple[list[Fit], Scores]:
+        """Each site's probe from these columns, and the share of the site's variance that it explains."""
+        fits = fit(self.moments.using(columns), self.in_sample).split(self.widths)
+        return fits, Scores(torch.stack([one.explained for one in fits], 1))

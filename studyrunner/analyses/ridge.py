@@ -100,18 +100,24 @@ class Fit:
         """The share of all targets' summed variance, (choose or score, position)."""
         return 1 - self.residual.nansum(-1) / self.total.nansum(-1)
 
+    def split(self, widths: list[int]) -> list[Fit]:
+        """One fit for each run of targets."""
+        parts = (part.split(widths, -1) for part in (self.weights, self.y_mean, self.residual, self.total))
+        return [Fit(weights, self.x_mean, *rest) for weights, *rest in zip(*parts, strict=True)]
+
     def __call__(self, x: Tensor) -> Tensor:
         return torch.einsum("ntw,twk->ntk", x - self.x_mean, self.weights) + self.y_mean
 
 
-def fit(moments: Moments, published: bool = False) -> Fit:
-    """With `published`, all folds are pooled and scored in sample, at strength 1 on the raw features.
+def fit(moments: Moments, in_sample: float | None = None) -> Fit:
+    """With `in_sample`, all folds are pooled and scored in sample, at that strength on the raw features.
 
     Above degree 1, each target is the mix of its powers that the features predict best (the first
     canonical pair), chosen on the fitting fold.
     """
+    pooled = in_sample is not None
     sums = [moments.n, moments.x, moments.y, moments.xx, moments.xy, moments.yy]
-    n, x, y, xx, xy, yy = (part.sum(0).expand_as(part) if published else part for part in sums)
+    n, x, y, xx, xy, yy = (part.sum(0).expand_as(part) if pooled else part for part in sums)
     degree, count = yy.shape[-1], n.clamp(min=1)[..., None]
     # Second moments about the fitting fold's means, which is where the intercept puts them.
     own_x, own_y = x / count, y / count
@@ -125,10 +131,11 @@ def fit(moments: Moments, published: bool = False) -> Fit:
     x_mean, y_mean = moments.x0 + own_x[0], moments.y0 + own_y[0]
     variance = xx[0].diagonal(dim1=1, dim2=2)
     varies = variance > (CONSTANT * x_mean).square() + 1e-14 * own_x[0].square()
-    unit = varies * (1.0 if published else variance.clamp(min=1e-300).rsqrt())
+    unit = varies * (1.0 if in_sample else variance.clamp(min=1e-300).rsqrt())
     values, vectors = torch.linalg.eigh((xx[0] * _outer(unit, unit)).nan_to_num(0, 0, 0))
     basis = unit[..., None] * vectors
-    strengths = 1 / count[:1] if published else torch.tensor(STRENGTHS, dtype=torch.float64)[:, None, None]
+    strengths = torch.tensor(STRENGTHS[:1] if pooled else STRENGTHS, dtype=torch.float64)[:, None, None]
+    strengths = in_sample / count[:1] if in_sample else strengths
     shrink = 1 / (values.clamp(min=0) + strengths)  # (strength, position, direction)
     xx, xy = basis.mT @ xx @ basis, (basis.mT @ xy).unflatten(3, (-1, degree))
 

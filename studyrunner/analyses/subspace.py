@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.readout import CONSTANT_REASON, Targets, intermediates, moments_of
+from studyrunner.analyses.readout import CONSTANT_REASON, Targets, each_intermediate, moments_of
 from studyrunner.analyses.ridge import fit
 from studyrunner.analyses.samples import FIT, SCORE
 from studyrunner.analyses.subject import Subject
@@ -22,12 +22,9 @@ TABLE_COMPONENTS = (1, 2, 3, 5, 8, 16, 32)
 
 def analyse(subject: Subject, options: Subspace) -> Findings:
     samples, site = subject.samples(options), options.site or subject.network.sites[-1]
-    if options.target:
-        wanted = {options.target.text: samples.scope(options.target)}
-    else:
-        wanted = {
-            f"{h.label}.{k}": v for h in subject.hypotheses for k, v in intermediates(samples, h.spec).items()
-        }
+    wanted = (
+        {options.target.text: samples.scope(options.target)} if options.target else each_intermediate(samples)
+    )
     targets, states = Targets(samples, {"target": wanted}), samples.site(site)
     fitting, scoring = (states[samples.mask & (samples.folds == fold)[:, None]] for fold in (FIT, SCORE))
     mean = fitting.mean(0)

@@ -23,9 +23,9 @@ PALETTE = (
     "#D55E00",
     "#009E73",
     "#CC79A7",
+    "#332288",
     "#E69F00",
     "#56B4E9",
-    "#332288",
     "#882255",
     "#999933",
     "#44AA99",
@@ -52,7 +52,7 @@ def draw(job: tuple[Figure, Mapping[str, int], str]) -> bytes:
     count = len(figure.panels)
     across = count if count <= 3 else 2 if count == 4 else 5 if count > 12 or count in (5, 10) else 3
     down = math.ceil(count / across)
-    width = min(_WIDTH / across, 5.2) * (1.2 if across == 5 else 1)
+    width = min(_WIDTH / across, 4.3) * (1.2 if across == 5 else 1)
     height = max(width * 0.72, 0.8 + 0.13 * max(min(len(panel.yticks), 30) for panel in figure.panels))
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
         canvas = Canvas(figsize=(width * across + 0.3, height * down + 0.5), layout="constrained")
@@ -99,9 +99,7 @@ class _Painter:
         } | _FIXED
         taken = {self.colours.get(one.tone) for one in series}
         # Series that are no model or hypothesis take colours from the palette's other end.
-        free = itertools.cycle(
-            [c for c in PALETTE[6:7] + PALETTE[4:6] + PALETTE[7:] + PALETTE[:4] if c not in taken] or PALETTE
-        )
+        free = itertools.cycle([c for c in PALETTE[4:] + PALETTE[:4] if c not in taken] or PALETTE)
         self.untoned = dict(
             zip(
                 dict.fromkeys(one.label for one in series if one.tone not in self.colours), free, strict=False
@@ -154,8 +152,16 @@ class _Painter:
             self.heatmap(axes, panel)
         for series in panel.series:
             handle = self.series(axes, series, panel)
-            if series.label:
+            if series.label and series.tone != "fit":
                 self.legend.setdefault((series.label, series.tone), handle)
+        if fits := [series.label for series in panel.series if series.tone == "fit"]:
+            axes.text(0.98, 0.03, "\n".join(fits), transform=axes.transAxes, ha="right", va="bottom", size=8)
+        if (
+            "x" not in panel.log
+            and panel.series
+            and all(v is None or v == int(v) for s in panel.series for v in s.x)
+        ):
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
         for axis, labels, most in ((axes.xaxis, panel.xticks, 12), (axes.yaxis, panel.yticks, 30)):
             if labels:
                 every = (

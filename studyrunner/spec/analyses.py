@@ -13,8 +13,6 @@ from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Te
 from studyrunner.spec.models import Model
 from studyrunner.spec.systems import System
 
-Protocol = Literal["held_out", "published"]
-_PROTOCOL = "`held_out` fits, chooses and scores on separate trajectories. `published` is ridge at strength 1, scored in sample."
 _SPLIT, _TARGET, _LAG, _HYPOTHESIS = ("split",), ("target",), ("lag",), ("hypothesis",)
 
 
@@ -41,7 +39,24 @@ class Accuracy(Analysis, name="accuracy"):
         return self.split
 
 
-class Probe(Analysis, name="probe"):
+class Probing(Analysis):
+    """An analysis that fits probes at each site."""
+
+    sites: Texts | None = option(None, "Where to read. By default, everywhere.")
+    protocol: Literal["held_out", "published"] = option(
+        "held_out",
+        "`held_out` fits, chooses and scores on separate trajectories. `published` scores in sample, as the papers do.",
+    )
+    ridge: Number = option(
+        1, "With the published protocol: the ridge strength, or 0 for least squares.", ge=0
+    )
+
+    @property
+    def in_sample(self) -> float | None:
+        return self.ridge if self.protocol == "published" else None
+
+
+class Probe(Probing, name="probe"):
     """Can these quantities be read from its hidden states?"""
 
     implementation = "studyrunner.analyses.probe"
@@ -66,8 +81,6 @@ class Probe(Analysis, name="probe"):
     degree: Whole = option(
         1, "Above 1, read the best polynomial of the target up to this degree, by CCA.", ge=1, le=5
     )
-    sites: Texts | None = option(None, "Where to read. By default, everywhere.")
-    protocol: Protocol = option("held_out", _PROTOCOL)
 
     def requirements(self) -> set[str]:
         return super().requirements() | (set() if self.targets else {"hypothesis"})
@@ -80,7 +93,7 @@ class Probe(Analysis, name="probe"):
         return known | ({"target": [target.text for target in self.targets]} if self.targets else {})
 
 
-class Criteria(Analysis, name="criteria"):
+class Criteria(Probing, name="criteria"):
     """Which hypothesis do the four criteria favour, over a sweep of models?"""
 
     implementation = "studyrunner.analyses.criteria"
@@ -126,8 +139,6 @@ class Criteria(Analysis, name="criteria"):
     takes = ("intermediates",)
     needs = {"sites", "hypothesis"}
 
-    sites: Texts | None = option(None, "Where to read. By default, everywhere.")
-    protocol: Protocol = option("held_out", _PROTOCOL)
     published: dict[Literal["encoding", "correlation", "explained", "intervention"], dict[str, Number]] = (
         option({}, "A paper's values by criterion and hypothesis, to show beside these.")
     )

@@ -1,0 +1,49 @@
+# A driven, damped pendulum, seen only through its noisy angle.
+study: pendulum
+title: What does a transformer make of a noisy pendulum's angle?
+question: >-
+  The model sees neither the velocity nor the drive, and the angle only with noise. Does it integrate the
+  full sine law, or the small-angle one?
+extends: linear-map
+
+systems:
+  pendulum:
+    parameters:
+      damping: 0.2
+      strength: uniform(0, 0.4)
+      phase: uniform(0, 2*pi)
+    dt: 0.4
+    steps: 64
+    state:
+      theta: uniform(-2, 2)
+      omega: uniform(-0.5, 0.5)
+    ode:
+      theta: omega
+      omega: -sin(theta) - damping * omega + drive
+    quantities:
+      drive: strength * cos(0.5 * t + phase)
+    observe: [theta]
+    observation_noise: 0.005
+
+hypotheses:
+  full:
+    title: Damped Verlet with the sine law
+    define: {drag: damping * dt / 2}
+    intermediates: {pull: -sin(theta), push: drive}
+    predicts: (2*theta - (1 - drag) * prev(theta) + dt^2 * (pull + push)) / (1 + drag)
+    linear_map: [(2 - dt^2 * cos(theta)) / (1 + drag), -(1 - drag) / (1 + drag)]
+  small_angle:
+    title: The same with the small-angle law
+    like: full
+    intermediates: {pull: -theta}
+    linear_map: [(2 - dt^2) / (1 + drag), -(1 - drag) / (1 + drag)]
+
+claims:
+  extrapolates:
+    text: Without training noise, the short model extrapolates.
+    value: elm.jacobian_isotropic(model='noiseless', lag=1)
+    below: -0.7
+  finds_drive:
+    text: The long model infers the unseen drive better than the short one.
+    value: readout.best_r2(model='long', target='full.push') - readout.best_r2(model='noisy', target='full.push')
+    above: 0
