@@ -91,7 +91,7 @@ analyses:
   readout_in_sample:
     like: readout
     title: The same probes, in sample
-    text: By least squares, and scored as the paper does: on the windows that they were fitted to.
+    text: By least squares, and scored as the paper does, on the windows that they were fitted to.
     models: [noisy, long]
     protocol: published
     ridge: 0
@@ -247,6 +247,17 @@ analyses:
     components: 20
     score: median(1 - norm((pred - 2*obs + prev(obs)) / dt^2 - force) / F)
 
+  mechanism:
+    type: verdict
+    title: Which mechanism does each model use?
+  law:
+    type: discover
+    title: Which force law do its predictions imply?
+    text: The candidates are pulls towards the sun that fall off as r to the power -1, -2, -3 and -4.
+    models: [noiseless]
+    target: (pred - 2*obs + prev(obs)) / dt^2
+    terms: [-obs / r^2, -obs / r^3, -obs / r^4, -obs / r^5]
+
 claims:
   exact:
     text: The equivalent linear map reproduces every model's output.
@@ -378,6 +389,18 @@ claims:
     text: The noisy model does not, with any number.
     value: max(components.score(model='noisy', k='*'))
     below: 0
+  uses_verlet:
+    text: The noiseless model uses Verlet integration (the share of seeds with that verdict).
+    value: mechanism.used(model='noiseless', hypothesis='verlet')
+    above: 0.5
+  noisy_does_not:
+    text: The noisy model does not.
+    value: mechanism.used(model='noisy', hypothesis='verlet')
+    below: 0.5
+  newton:
+    text: Among four powers, sparse regression finds the inverse square, at Newton's strength.
+    value: law.coefficient(term='-obs / r^3', output=0)
+    within: [0.85, 1.15]
 
 profiles:
   quick:

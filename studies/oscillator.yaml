@@ -96,6 +96,13 @@ analyses:
     hypotheses: *three
     set: {omega: 0.75 * omega, dt: factor * dt}
     sweep: {factor: [1, 0.75]}
+  mechanism:
+    type: verdict
+    title: Verdicts
+    text: Beyond the paper. These tests edit only the intermediates' own directions, and leave the rest of a site alone.
+    models: [grid]
+    hypotheses: *three
+    samples: 1000
 
 claims:
   in_context:

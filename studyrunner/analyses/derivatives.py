@@ -24,13 +24,13 @@ class Terms:
     output: Tensor  # of the ordinary forward pass
 
 
-def _derivatives(function: Callable[..., Tensor], *inputs: Tensor) -> list[Tensor]:
+def _derivatives(function: Callable[..., Tensor], *inputs: Tensor, whole: bool = False) -> list[Tensor]:
     """For each input (sample, time, feature), the derivative (sample, time, output, feature).
 
     Samples do not affect one another, so one backward pass for each output serves all of them.
     """
-    chunks = []
-    for parts in zip(*(value.split(max(1, CHUNK // inputs[0].shape[1])) for value in inputs), strict=True):
+    chunks, size = [], len(inputs[0]) if whole else max(1, CHUNK // inputs[0].shape[1])
+    for parts in zip(*(value.split(size) for value in inputs), strict=True):
         leaves = [part.clone().requires_grad_() for part in parts]
         with torch.enable_grad():
             outputs = function(*leaves).sum(0)
@@ -46,9 +46,10 @@ def _derivatives(function: Callable[..., Tensor], *inputs: Tensor) -> list[Tenso
     return [torch.cat(same) for same in zip(*chunks, strict=True)]
 
 
-def jacobians(function: Callable[[Tensor], Tensor], obs: Tensor) -> Tensor:
-    """(sample, lag, output, feature), for a function from windows to (sample, output)."""
-    return _derivatives(function, obs)[0].flip(1)
+def jacobians(function: Callable[[Tensor], Tensor], obs: Tensor, whole: bool = False) -> Tensor:
+    """(sample, lag, output, feature), for a function from windows to (sample, output). With
+    `whole`, it is called on all samples at once."""
+    return _derivatives(function, obs, whole=whole)[0].flip(1)
 
 
 def linear_terms(network: Network, obs: Tensor) -> Terms:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.ridge import CONSTANT, FEWEST, Fit, Gatherer, Moments, best, fit
+from studyrunner.analyses.ridge import CONSTANT, FEWEST, STRENGTHS, Fit, Gatherer, Moments, best, fit
 from studyrunner.analyses.samples import TOO_FEW, Samples
 from studyrunner.errors import StepError
 from studyrunner.expr import Scope
@@ -123,22 +123,29 @@ def read(
     network: Network | None = None,
     degree: int = 1,
     in_sample: float | None = None,
+    among: Sequence[float] = STRENGTHS,
 ) -> Tensor:
     """R² of probes from each site to each target: (choose or score, site, position, target)."""
     gatherers = {site: Gatherer(degree) for site in sites}
     for part, _, values in samples.gathered(network):
         for site, gatherer in gatherers.items():
             gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
-    return torch.stack([fit(_enough(gatherer.moments), in_sample).r2 for gatherer in gatherers.values()], 1)
+    return torch.stack(
+        [fit(_enough(gatherer.moments), in_sample, among).r2 for gatherer in gatherers.values()], 1
+    )
 
 
 def read_inputs(samples: Samples, y: Tensor, degree: int = 1, in_sample: float | None = None) -> Tensor:
     """The same from the raw inputs, as if they were the only site."""
-    visible = samples.subject.network.visible(samples.obs)
-    lags = min(samples.context, max(1, 512 // visible.shape[2]) if samples.last else RECENT)
+    lags = max(1, 512 // samples.obs.shape[2]) if samples.last else RECENT
+    return fit(moments_of(samples, recent_inputs(samples, lags), y, degree), in_sample).r2[:, None]
+
+
+def recent_inputs(samples: Samples, lags: int) -> Tensor:
+    """At each position, the newest inputs side by side."""
+    visible, lags = samples.subject.network.visible(samples.obs), min(lags, samples.context)
     padded = torch.cat([visible[:, :1].expand(-1, lags - 1, -1), visible], 1)
-    x = padded.unfold(1, lags, 1)[:, -samples.steps.shape[1] :].flatten(2)
-    return fit(moments_of(samples, x, y, degree), in_sample).r2[:, None]
+    return padded.unfold(1, lags, 1)[:, -samples.steps.shape[1] :].flatten(2)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ import torch
 from torch import Tensor
 
 STRENGTHS = (1e-10, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e3)  # on standardised features
+# Random networks hold almost any smooth function of a few inputs, but faintly. A probe held to these
+# strengths reads only what is there at a size that later layers could use.
+FIRM = STRENGTHS[5:]
 CONSTANT = 1e-8  # a deviation below this share of the mean is no variation
 FEWEST = 3  # samples in each fold, for a position to count
 
@@ -109,8 +112,9 @@ class Fit:
         return torch.einsum("ntw,twk->ntk", x - self.x_mean, self.weights) + self.y_mean
 
 
-def fit(moments: Moments, in_sample: float | None = None) -> Fit:
+def fit(moments: Moments, in_sample: float | None = None, among: Sequence[float] = STRENGTHS) -> Fit:
     """With `in_sample`, all folds are pooled and scored in sample, at that strength on the raw features.
+    Otherwise the strength is the best `among` those given.
 
     Above degree 1, each target is the mix of its powers that the features predict best (the first
     canonical pair), chosen on the fitting fold.
@@ -134,7 +138,7 @@ def fit(moments: Moments, in_sample: float | None = None) -> Fit:
     unit = varies * (1.0 if in_sample else variance.clamp(min=1e-300).rsqrt())
     values, vectors = torch.linalg.eigh((xx[0] * _outer(unit, unit)).nan_to_num(0, 0, 0))
     basis = unit[..., None] * vectors
-    strengths = torch.tensor(STRENGTHS[:1] if pooled else STRENGTHS, dtype=torch.float64)[:, None, None]
+    strengths = torch.tensor(STRENGTHS[:1] if pooled else among, dtype=torch.float64)[:, None, None]
     strengths = in_sample / count[:1] if in_sample else strengths
     shrink = 1 / (values.clamp(min=0) + strengths)  # (strength, position, direction)
     xx, xy = basis.mT @ xx @ basis, (basis.mT @ xy).unflatten(3, (-1, degree))

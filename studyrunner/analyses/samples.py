@@ -167,12 +167,19 @@ class Samples:
         flat = entries(torch, value)
         return flat.expand(*self.steps.shape, flat.shape[2])
 
-    def only(self, fold: int) -> Samples:
-        keep = (self.folds == fold).numpy()
-        if not keep.any():
+    def only(self, fold: int, most: int | None = None) -> Samples:
+        if not len(keep := np.flatnonzero(self.folds == fold)[:most]):
             raise StepError(TOO_FEW)
         return Samples(
             self.subject, self.options, self.data, self.context, self.last, self.rows[keep], self.starts[keep]
+        )
+
+    def at_last(self, most: int) -> Samples:
+        """Some of the samples whose last position counts, at that position alone."""
+        if not len(keep := np.flatnonzero(self.mask[:, -1])[:most]):
+            raise StepError("no sample passes the filter at its last position", str(self.options.where or ""))
+        return Samples(
+            self.subject, self.options, self.data, self.context, True, self.rows[keep], self.starts[keep]
         )
 
     def unfiltered(self) -> Samples:

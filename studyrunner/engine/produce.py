@@ -84,7 +84,7 @@ def run_training(step: Train, store: Store) -> None:
             trainer.restore(store.arrays(checkpoint))
         saved = reported = time.monotonic()
         with flushing_denormals():
-            while trainer.done < training.steps:
+            while not trainer.finished:
                 trainer.step()
                 if (now := time.monotonic()) > reported + 0.5:
                     store.report_progress(step.key, trainer.done / training.steps)

@@ -75,9 +75,11 @@ class Scope:
             self._values[name] = self._resolve(name)
         return self._values[name]
 
-    def within(self, definitions: Definitions) -> Scope:
-        """A scope with local names, which hide this one's but are not seen by them."""
-        return Scope(self.source, definitions, self.predictions, self)
+    def within(self, definitions: Definitions, given: Mapping[str, Array] | None = None) -> Scope:
+        """A scope with local names, which hide this one's but are not seen by them. `given` fixes some of their values."""
+        scope = Scope(self.source, definitions, self.predictions, self)
+        scope._values.update(given or {})
+        return scope
 
     def shifted(self, steps: int) -> Scope:
         if steps not in self._shifts:

@@ -72,6 +72,15 @@ class Trainer:
         self.done = 0
         self.losses = np.zeros((min(CURVE_POINTS, self.training.steps), 2))  # sums and counts
 
+    @property
+    def finished(self) -> bool:
+        training, points = self.training, len(self.losses)
+        point = (self.done - 1) * points // training.steps
+        if training.stop_at and self.done and point < self.done * points // training.steps:
+            total, count = self.losses[point]
+            return total / count <= training.stop_at or self.done == training.steps
+        return self.done >= training.steps
+
     def step(self) -> None:
         torch.default_generator.manual_seed((self.first_seed + self.done) % 2**32)
         windows = self.windows[self.starts[torch.randint(len(self.starts), (self.batch,)).to(self.device)]]
@@ -99,7 +108,7 @@ class Trainer:
         self.network.eval()
         if not self.optimiser.values.isfinite().all():
             raise StepError(f"the weights stopped being finite at step {self.done}. Try a lower lr")
-        sums, counts = self.losses.T
+        sums, counts = self.losses[self.losses[:, 1] > 0].T
         return {"steps": counts.cumsum().tolist(), "loss": (sums / counts).tolist()}
 
     def snapshot(self) -> dict[str, np.ndarray]:

@@ -146,8 +146,9 @@ def model_sections(study: Study, trained: Mapping[tuple[str, int], Meta]) -> lis
             final = (
                 estimate({seed: curve["loss"][-1] for seed, curve in fitted.items()}).bare() if fitted else ""
             )
+            steps = f"{np.mean([curve['steps'][-1] for curve in fitted.values()] or [0]):,.0f}"
             losses.append(
-                [model.label, f"{next(iter(metas.values()))['parameters']:,}", str(len(metas)), final]
+                [model.label, f"{next(iter(metas.values()))['parameters']:,}", str(len(metas)), steps, final]
             )
         if fitted:
             curves.append(
@@ -160,7 +161,7 @@ def model_sections(study: Study, trained: Mapping[tuple[str, int], Meta]) -> lis
     table = Table(
         name="losses",
         title="Training",
-        columns=["model", "parameters", "seeds", "final training loss"],
+        columns=["model", "parameters", "seeds", "steps", "final training loss"],
         rows=losses,
     )
     return [

@@ -66,11 +66,12 @@ def _pool(figures: list[Figure]) -> list[Panel]:
         for same in zip(*(figure.panels for figure in figures), strict=False):
             series = []
             for lines in zip(*(panel.series for panel in same), strict=False):
-                y = np.array([one.y for one in lines], float)
+                shortest = min(lines, key=lambda one: len(one.y))  # training may stop early
+                y = np.array([one.y[: len(shortest.y)] for one in lines], float)
                 band = (
                     {"low": y.min(0), "high": y.max(0)} if np.nanmax(np.ptp(y, axis=0), initial=0) > 0 else {}
                 )
-                series.append(Series(**dict(lines[0]) | {"y": y.mean(0)} | band))
+                series.append(Series(**dict(shortest) | {"y": y.mean(0)} | band))
             cells = np.array([panel.cells for panel in same], float).mean(0)
             panels.append(Panel(**dict(same[0]) | {"series": series, "cells": cells}))
     return panels

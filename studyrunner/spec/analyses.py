@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from studyrunner.errors import suggest
+from studyrunner.expr import parse
 from studyrunner.spec.analysis import Analysis, Measuring, Metric
 from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Text, Texts, Whole, option
 from studyrunner.spec.models import Model
@@ -289,3 +290,92 @@ class Subspace(Analysis, name="subspace"):
 
     def parts(self) -> tuple[str, ...]:
         return () if self.target else ("intermediates",)
+
+
+class Verdict(Analysis, name="verdict"):
+    """Does it use the hypothesis, only encode it, or neither?"""
+
+    implementation = "studyrunner.analyses.verdict"
+    reading = (
+        "Agreement and interchange are 1 when the model does just what the hypothesis says, and 0 or less when "
+        "it is as far off as if the hypothesis's intermediates were wrong. One rule, given on the methods page, "
+        "turns this evidence into a verdict. A blank means that the hypothesis declares nothing for that test."
+    )
+    declared = {
+        name: Metric(doc, _HYPOTHESIS, headline=not name.endswith("_control"))
+        for name, doc in {
+            "used": "The share of seeds with the verdict `used`.",
+            "encoding": "R² of the intermediates at the best site, for a probe that cannot use faint directions.",
+            "encoding_control": "The best such R² from an untrained network, the inputs, shuffled targets or the rivals in use.",
+            "interchange": "How closely swapping in another trajectory's intermediates has the effect it should.",
+            "interchange_control": "The same for an edit of equal size in a random subspace.",
+            "erasure": "How far erasing the intermediates moves the prediction, relative to how far it should.",
+            "erasure_control": "The same for an edit of equal size in a random subspace.",
+            "prediction": "Agreement of predictions on the data.",
+            "prediction_off": "The same on perturbed inputs.",
+            "jacobian": "Agreement of the true Jacobians on the data.",
+            "jacobian_off": "The same on perturbed inputs.",
+            "lead_over_truth": "The same as `lead`, with the true next observation as the rival.",
+            "lead": "Against its closest rival, where the two disagree most: 1 if the model sides with it, 0 if with the rival.",
+        }.items()
+    }
+    takes = ("intermediates", "predicts", "linear_map")
+    needs = {"hypothesis"}
+    bootstraps = False
+
+
+class Discover(Analysis, name="discover"):
+    """Which short formula does it follow?"""
+
+    implementation = "studyrunner.analyses.discover"
+    reading = (
+        "The formula is fitted to the model's own predictions, not to the truth, by a sparse regression that "
+        "outliers do not sway. Trust a term that is selected for every seed, with a steady coefficient."
+    )
+    declared = {
+        "coefficient": Metric("A term's coefficient; 0 where it is not selected.", ("output", "term"), False),
+        "selected": Metric("The share of seeds that select the term.", ("output", "term"), False),
+        "r2": Metric("The formula's R² on held-out trajectories."),
+        "median_error": Metric(
+            "Its median absolute error, relative to the target's median absolute deviation."
+        ),
+        "terms": Metric("How many terms it has."),
+    }
+
+    target: Expression = option(parse("pred"), "What to explain.")
+    terms: Expressions | None = option(
+        None,
+        "The candidates. A vector as long as the target gives each output its own entry. By default: 1, the last two observations, and the newest one's products with itself and with the drawn parameters.",
+    )
+    most: Whole = option(6, "The most terms in one output's formula.", ge=1, le=20)
+    gain: Number = option(1.5, "Each term must cut the median error by this factor.", gt=1)
+
+    def domains(self, model: Model) -> dict[str, Sequence[Any]]:
+        return {}
+
+
+class InductiveBias(Analysis, name="inductive_bias"):
+    """Fine-tuned on new tasks, does it generalise along the true state? (Vafa et al. 2025)"""
+
+    implementation = "studyrunner.analyses.inductive_bias"
+    reading = (
+        "A model that has the system's state as its world model treats inputs in one state alike (R-IB near 1) "
+        "and tells different states apart (D-IB near 1). Read the two together, as a constant answer has an R-IB "
+        "of 1, and beside the untrained network."
+    )
+    declared = {
+        "r_ib": Metric("1 - 2 P(predictions differ | same state)."),
+        "d_ib": Metric("2 P(predictions differ | different states)."),
+        "r_ib_untrained": Metric("R-IB of an untrained network.", (), False),
+        "d_ib_untrained": Metric("D-IB of an untrained network.", (), False),
+    }
+    needs = {"sites", "last"}
+    windows = 1200
+    bootstraps = False
+
+    state: Expressions | None = option(None, "The true state. By default, the system's.")
+    bins: Whole = option(2, "Quantile bins for each of its entries.", ge=2, le=100)
+    tasks: Whole = option(10, "Random yes-or-no functions of the binned state.", ge=1, le=10_000)
+    examples: Whole = option(100, "Training windows for each task.", ge=2)
+    steps: Whole = option(60, "Fine-tuning steps for each task.", ge=1)
+    lr: Number = option(3e-3, "The fine-tuning's learning rate, for AdamW.", gt=0)

@@ -126,6 +126,9 @@ class Training(Spec):
     steps: Whole = option(2000, "Optimiser steps.", ge=1, le=100_000_000)
     noise: Number = option(0, "The deviation of Gaussian noise added to inputs only, in your units.", ge=0)
     supervise: Literal["all", "last"] = option("all", "Which positions of the context the loss covers.")
+    stop_at: Number | None = option(
+        None, "Stop early once the mean loss of a hundredth of the steps is this low.", gt=0
+    )
     clip: Number = option(1, "The largest gradient norm; 0 turns clipping off.", ge=0)
     weight_decay: Number = option(0, "Decoupled weight decay.", ge=0)
 
