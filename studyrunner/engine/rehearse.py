@@ -20,6 +20,7 @@ from studyrunner.spec.models import Architecture, Python
 from studyrunner.systems.trajectories import Trajectories
 
 POSITIONS = 4096  # in a trial's training batch, at most
+LARGE = 1e9  # multiplications in one, at most
 OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
 
 
@@ -49,7 +50,8 @@ def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
         trainer = Trainer(network, data, step.seed, step.device)
         # A rate that is too high is that model's failure later, not a fault in the study.
         trainer.training = spec.training.model_copy(update={"lr": 1e-9})
-        trainer.batch = max(1, min(spec.batch, POSITIONS // spec.context))
+        positions = min(POSITIONS, int(LARGE / spec.architecture.size(spec.context)))
+        trainer.batch = max(1, min(spec.batch, positions // spec.context))
         saved: dict[int, int] = {}
 
         def note(tensor: torch.Tensor) -> torch.Tensor:

@@ -192,8 +192,6 @@ class Scope:
             if node.value == "predicted":
                 scope, expr = self._prediction(node)
                 return scope.reach(expr)
-            if FUNCTIONS[node.value].kind == "reduction":
-                return 0, 0
             if FUNCTIONS[node.value].kind == "shift":
                 (back, ahead), steps = self._reach(node.args[0]), self._steps(node)
                 return back + steps, ahead + steps

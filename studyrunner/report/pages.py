@@ -10,6 +10,7 @@ from typing import Any
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import BaseModel
 
 from studyrunner.errors import InputError, Place, Problem
 from studyrunner.report import text
@@ -22,6 +23,13 @@ class Written(str):
     """Markdown that needs no escaping."""
 
 
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # pydantic's own methods can read files and unpickle them; templates get only the records' data.
+        inherited = isinstance(obj, BaseModel) and hasattr(BaseModel, attr)
+        return not inherited and super().is_safe_attribute(obj, attr, value)
+
+
 def format_of(template: str) -> str:
     return "md" if re.search(r"\.md(\.j2|\.jinja2?)?$", template) else "html"
 
@@ -30,7 +38,7 @@ def _environment(page_format: str, templates: Mapping[str, str]) -> jinja2.Envir
     own = jinja2.FunctionLoader(
         lambda name: (templates[name[len(OWN) :]], name, None) if name.startswith(OWN) else None
     )
-    environment = ImmutableSandboxedEnvironment(
+    environment = _Sandbox(
         loader=jinja2.ChoiceLoader([own, jinja2.FileSystemLoader(REPORT_TEMPLATES)]),
         autoescape=page_format == "html",
         finalize=None

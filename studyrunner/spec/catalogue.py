@@ -77,7 +77,7 @@ def study_schema() -> dict[str, Any]:
     definitions["Dynamics"]["additionalProperties"] = True
     for definition in definitions.values():
         definition.pop("required", None)
-        for key, value in definition["properties"].items():
+        for key, value in definition.get("properties", {}).items():
             notes = {note: value[note] for note in ("description", "default") if note in value}
             rest = {k: v for k, v in value.items() if k not in notes}
             if isinstance(rest.get("additionalProperties"), dict):

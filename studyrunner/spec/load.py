@@ -13,7 +13,6 @@ from pydantic import ValidationError
 
 import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
 from studyrunner.errors import InputError, Problem, StepError, suggest
-from studyrunner.expr.parse import NAME
 from studyrunner.spec import compose
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled
@@ -69,7 +68,7 @@ def load_study(
         profile=profile,
         document=document,
         files=loader.reading.files,
-        columns=loader.columns(systems),
+        columns=loader.columns(systems, [*hypotheses, *analyses]),
     )
     study = replace(study, analyses=[replace(a, spec=_settled_analysis(a.spec, study)) for a in analyses])
     if problems := [*loader.problems, *check(study)]:
@@ -157,9 +156,9 @@ class _Loader:
                 message = _WORDING.get(kind) or detail["msg"].replace("Input should", "must")
             yield entry.problem(keys, message, prefix, on_key)
 
-    def columns(self, systems: dict[str, System]) -> dict[str, dict[str, str]]:
-        texts = (entry.value for _, entry in self.document.walk() if isinstance(entry.value, str))
-        used = {name for text in texts for name in re.findall(NAME, text)}
+    def columns(self, systems: dict[str, System], others: list[Variant[Any]]) -> dict[str, dict[str, str]]:
+        specs = [*systems.values(), *(variant.spec for variant in others)]
+        used = {name for spec in specs for _, expr in spec.expressions() for name in expr.names}
         bound = {}
         for name, system in systems.items():
             try:

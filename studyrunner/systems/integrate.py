@@ -36,7 +36,7 @@ def integrate(
         tries[rows] += 1
         for stuck, cause in (
             (~np.isfinite(slope).all(0), "the derivative is not finite"),
-            ((error > 1) & (h < 1e-14 * span[rows]), "the state blows up or meets a singularity"),
+            (sizes[rows] < 1e-14 * span[rows], "the state blows up or meets a singularity"),
             (
                 tries[rows] > MAX_STEPS,
                 f"the system is too stiff or abrupt for {MAX_STEPS} steps between points (try a smaller dt)",

@@ -71,7 +71,7 @@ def _npz(data: Data, bound: Mapping[str, str]) -> Table:
             else:
                 arrays[name] = (
                     np.tile(value, count)
-                    if name == "t"
+                    if bound[name] == bound.get("t")
                     else np.repeat(value, steps if value.ndim else count * steps)
                 )
     rows = {value.shape[:1] for value in (*arrays.values(), *([] if labels is None else [labels]))}
@@ -99,7 +99,6 @@ def _csv(data: Data, bound: Mapping[str, str]) -> Table:
             keep_default_na=False,
             na_values=[""],
             dtype={positions["#"]: str} if "#" in positions else None,
-            float_precision="round_trip",
             low_memory=False,
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:

@@ -1,0 +1,155 @@
+"""Criteria, interventions and verdicts, on networks whose mechanism is known."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.calibration import cases, networks
+from studyrunner.analyses import criteria, intervene, verdict
+from studyrunner.analyses.subject import Subject, Trained
+from studyrunner.expr import parse
+from studyrunner.models.network import Network
+from studyrunner.results.claims import judge
+from studyrunner.results.runs import Run, Runs
+from studyrunner.spec.analyses import Criteria, Intervene, Verdict
+from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.study import Claim, Variant
+from studyrunner.spec.systems import System
+from studyrunner.systems.simulate import simulate
+from studyrunner.systems.worlds import next_observation
+from tests.helpers import data
+
+SPRING = cases.HALVES["development"]["spring"]
+ESTIMATES = {"omega": parse(SPRING["estimates"]["omega"])}
+EXACT, EULER = (Hypothesis.model_validate(SPRING[key]) for key in cases.LISTED)
+RIVAL = Hypothesis.model_validate({"intermediates": {"M": "matrix_power(A * dt, 3)"}})
+
+
+@functools.cache
+def split(name):
+    return simulate("spring", System.model_validate(SPRING["system"] | {"steps": 12, "dt": 1.5}), name, 1200)
+
+
+def subject(network, **hypotheses):
+    return Subject(
+        Trained(network, split("train"), 0),
+        {"test": split("test")},
+        [Variant(k, {}, h) for k, h in hypotheses.items()],
+    )
+
+
+def wired(used, decoys=(), **settings):
+    return networks.wired(split("train"), ESTIMATES, used, decoys, **settings)
+
+
+def table(*sweeps):
+    """One sweep of networks for each seed."""
+    options, runs = Criteria(), []
+    for seed, sweep in enumerate(sweeps):
+        for index, network in enumerate(sweep):
+            one = subject(network, exact=EXACT, euler=EULER, taylor=RIVAL)
+            one.trained.seed = 100 * seed + index
+            model = Variant("grid", {"n": index}, network.model)
+            runs.append(
+                Run(Variant("table", {}, options), model, "grid", seed, criteria.analyse(one, options))
+            )
+    criteria.summarise(runs := Runs(runs))
+    return runs
+
+
+def test_the_hypothesis_that_a_sweep_uses_wins_all_four_criteria():
+    def network(seed, noise):
+        # Every other network also carries the rivals, unread and less cleanly.
+        made = wired(EXACT, [EULER, RIVAL] * (seed % 2), seed=seed, noise=noise)
+        made.core.loudness[8 : -networks.CLUTTER] = 0.7 / noise
+        return made
+
+    runs = table([network(*pair) for pair in enumerate([0.03, 0.1, 0.2, 0.3, 0.45, 0.6])])
+    for metric in ("encoding", "correlation", "explained", "intervention"):
+        assert runs.mean(metric, hypothesis="exact") > max(
+            runs.mean(metric, hypothesis=h) for h in ("euler", "taylor")
+        ), metric
+    for metric in ("encoding", "explained", "intervention"):
+        assert runs.mean(metric, hypothesis="exact") > runs.mean(f"{metric}_control", hypothesis="exact"), (
+            metric
+        )
+
+
+def test_the_byproduct_control_gives_what_rivals_score_where_only_one_hypothesis_is_held():
+    runs = table([wired(EXACT, noise=0.003)])
+    assert runs.mean("byproduct_encoding", source="exact", hypothesis="euler") == pytest.approx(
+        runs.mean("encoding", hypothesis="euler"), abs=0.1
+    )
+    assert (
+        runs.mean("byproduct_encoding", source="euler", hypothesis="exact")
+        < 0.7
+        < runs.mean("encoding", hypothesis="exact")
+    )
+
+
+def test_no_hypothesis_beats_its_controls_in_untrained_networks():
+    model = networks.model({"width": 16})
+    runs = table(
+        *([Network(model, split("train"), 3 * seed + index) for index in range(3)] for seed in range(4))
+    )
+    for name in ("exact", "euler", "taylor"):
+        for metric in ("encoding", "explained", "intervention"):
+            beats = Claim(
+                value=f"table.{metric}(hypothesis='{name}') - table.{metric}_control(hypothesis='{name}')",
+                above=0.01,
+            )
+            assert judge("beats", beats, runs.metrics).status in ("refuted", "inconclusive"), (metric, name)
+
+
+def test_the_other_world_steps_from_the_true_state_and_keeps_other_draws():
+    sets = ("systems.spring.dt=uniform(0, 1 / omega)",)
+    ode = ("systems.spring.linear=null", "systems.spring.ode={x: v, v: -omega^2 * x}")
+    for world in (data(*sets), data(*sets, *ode)):
+        rows, steps = np.arange(9), np.tile([3, 7], (9, 1))
+        now = world.scope(rows, steps)
+        expected = now(parse("expm([[0, 1], [-25, 0]] * dt) @ obs"))
+        np.testing.assert_allclose(
+            next_observation(world, rows, steps, {"omega": np.full((1, 1), 5.0)}), expected, atol=1e-9
+        )
+
+
+def test_writing_in_parameters_steers_a_network_only_if_it_reads_them():
+    # The inputs pass through on the side, as the edit replaces the whole site.
+    class Reads(torch.nn.Module):
+        def __init__(self, reads):
+            super().__init__()
+            self.reads, self.core = reads, wired(EXACT).core
+
+        def forward(self, obs, run):
+            matrix = self.core.scope(EXACT, obs)["M"]
+            held = run.tap("final", matrix.flatten(2)).view_as(matrix)
+            return ((held if self.reads else matrix) @ obs[..., None])[..., 0]
+
+    errors = {}
+    for reads in (True, False):
+        network = wired(EXACT)
+        network.core = Reads(reads)
+        found = intervene.analyse(subject(network, exact=EXACT), Intervene(set={"dt": "dt / 2"}))
+        errors[reads] = [
+            found.get(metric, hypothesis="exact") for metric in ("mse", "mse_unedited", "mse_control")
+        ]
+    assert errors[True][0] < 1e-6 * min(errors[True][1:])
+    assert errors[False][0] == pytest.approx(errors[False][1])
+
+
+@pytest.mark.parametrize("system", ["lorenz", "spiral"])
+def test_a_slice_of_the_calibration(system):
+    made = cases.cases("unseen", system, trained=False)
+    for case, calls in zip(made, cases.by_verdict(made), strict=True):
+        assert all(case.right(name, called) for name, called in calls.items()), (case.kind, calls)
+
+
+def test_hypotheses_that_the_data_cannot_tell_apart_are_reported_as_such():
+    again = Hypothesis.model_validate({"intermediates": {"N": "2 * expm(A * dt)"}, "predicts": "N @ obs / 2"})
+    calls = verdict.analyse(subject(wired(EXACT), exact=EXACT, again=again, euler=EULER), Verdict()).calls
+    assert [call.verdict for call in calls[:2]] == ["undetermined"] * 2 and "apart from again" in calls[
+        0
+    ].sentence
+    assert calls[2].verdict != "used"

@@ -1,0 +1,258 @@
+import copy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import pytorch_optimizer
+import safetensors.torch
+import torch
+from torch.nn import functional
+
+from studyrunner.errors import StepError
+from studyrunner.models.layers import Pass
+from studyrunner.models.optimiser import Optimiser
+from studyrunner.models.training import Trainer, initial, learning_rate
+from studyrunner.models.transformer import attend
+from studyrunner.models.weights import save_weights
+from studyrunner.spec.models import Training
+from tests.helpers import data, findings, prepared, study, write
+
+ARCHITECTURES = ["{heads: 2, width: 8}", "{type: mlp}", "{type: gru}", "{type: lstm}"]
+
+
+def network(*sets):
+    return initial(study(*sets).models[0].spec, data(*sets, split="train"), 1)
+
+
+def obs(count=5, steps=4):
+    return torch.randn(count, steps, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("keys", [1, 2, 4, 9, 200])
+@pytest.mark.parametrize("last", [False, True])
+def test_attention_agrees_with_torch(keys, last):
+    q, k, v = torch.randn(3, 5, keys, 2, 6, dtype=torch.float64)
+    expected = functional.scaled_dot_product_attention(
+        *(x.transpose(1, 2) for x in (q, k, v)), is_causal=True
+    ).transpose(1, 2)
+    torch.testing.assert_close(attend(q[:, -last:], k, v), expected[:, -last:])
+
+
+def test_a_block_agrees_with_torchs_encoder_layer():
+    block = network("models.small.architecture={width: 8, heads: 2}").core.blocks[0]
+    theirs = torch.nn.TransformerEncoderLayer(8, 2, 32, 0, "gelu", batch_first=True, norm_first=True)
+    names = {
+        "qkv.": "self_attn.in_proj_",
+        "attn_out": "self_attn.out_proj",
+        "mlp_in": "linear1",
+        "mlp_out": "linear2",
+        "attn_norm": "norm1",
+        "mlp_norm": "norm2",
+    }
+    theirs.load_state_dict(
+        {
+            key.replace(a, b): value
+            for key, value in block.state_dict().items()
+            for a, b in names.items()
+            if key.startswith(a)
+        }
+    )
+    x = torch.randn(3, 6, 8)
+    torch.testing.assert_close(
+        block(x, Pass(), "0", None), theirs(x, torch.nn.Transformer.generate_square_subsequent_mask(6))
+    )
+
+
+@pytest.mark.parametrize("soap", [True, False])
+def test_the_optimiser_agrees_with_the_libraries(soap):
+    generator = torch.Generator().manual_seed(0)
+    # Square matrices, so that the eigenbases are unique.
+    ours = [
+        torch.randn(shape, generator=generator, dtype=torch.float64)
+        for shape in ((4, 4), (3,), (4, 4), (3, 3))
+    ]
+    theirs = copy.deepcopy(ours)
+    optimiser = Optimiser(ours, soap, weight_decay=0 if soap else 0.1, clip=1)
+    reference = (
+        pytorch_optimizer.SOAP(theirs, 0.01, weight_decay=0)
+        if soap
+        else torch.optim.AdamW(theirs, 0.01, weight_decay=0.1)
+    )
+    for _ in range(35):
+        for parameter in theirs:
+            parameter.grad = torch.randn(parameter.shape, generator=generator, dtype=torch.float64)
+        gradients = {id(mine): other.grad.clone() for mine, other in zip(ours, theirs, strict=True)}
+        optimiser.step([gradients[id(parameter)] for parameter in optimiser.parameters], 0.01)
+        torch.nn.utils.clip_grad_norm_(theirs, 1)
+        reference.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+
+
+def test_schedules():
+    rates = {
+        name: [learning_rate(Training(lr=1, steps=1000, schedule=name), s) for s in (49, 200, 650)]
+        for name in ("linear", "step")
+    }
+    assert rates == {"linear": [0.5, 1, pytest.approx(0.5)], "step": [0.5, 1, 0.1]}
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("feed", ["observe=[x, v]", "tokens=[x, v]"])
+def test_architectures_are_causal_and_fire_their_declared_sites(architecture, feed):
+    predict = ["systems.spring.predict=[x, v]"] * feed.startswith("tokens")
+    model, seen = network(f"models.small.architecture={architecture}", f"systems.spring.{feed}", *predict), {}
+    model.check_causal(obs())
+    full = model(obs(), Pass(lambda site, value: seen.setdefault(site, value)))
+    assert list(seen) == model.sites and all(value.shape[:2] == (5, 4) for value in seen.values())
+    torch.testing.assert_close(model(obs(), Pass(keep=1)), full[:, -1:], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("predict", ["[v]", "[x, v]"])
+def test_a_token_is_predicted_only_from_those_before_it(predict):
+    model = network("systems.spring.tokens=[x, v]", f"systems.spring.predict={predict}")
+    derivative = torch.autograd.functional.jacobian(model, obs(1))[0, :, :, 0].flatten(2)
+    for step, output in np.ndindex(4, len(model.predicted)):
+        own = 2 * step + model.predicted[output]
+        assert derivative[step, output, :own].all() and not derivative[step, output, own:].any()
+
+
+@pytest.mark.parametrize("change", [*(f"architecture={a}" for a in ARCHITECTURES), "bins=32"])
+def test_every_kind_of_model_learns(change):
+    found = findings(
+        "{type: accuracy}",
+        f"models.small.{change}",
+        "models.small.training={steps: 300}",
+        "models.small.architecture.width=32",
+        train=True,
+    )
+    assert found.get("mse", split="test") < 0.3 * found.get("mse_persistence", split="test")
+
+
+@pytest.mark.parametrize(
+    ("observed", "unit"), [("1e-6 * x, 1e-6 * v", 1e-12), ("1e6 * x, 1e6 * v", 1e12), ("x + 1e8, v - 1e8", 1)]
+)
+def test_units_and_offsets_do_not_matter(observed, unit):
+    plain, scaled = (
+        findings("{type: accuracy}", f"systems.spring.observe=[{o}]", train=True) for o in ("x, v", observed)
+    )
+    assert scaled.get("mse", split="test") / unit == pytest.approx(plain.get("mse", split="test"), rel=0.05)
+
+
+def trainer(*sets):
+    return Trainer(network(*sets), data(*sets, split="train"), 1)
+
+
+def test_training_resumes_to_the_same_bits():
+    whole, resumed = (trainer("models.small.training.noise=0.1") for _ in range(2))
+    for step in range(60):
+        whole.step()
+        if step == 24:
+            resumed.restore(copy.deepcopy(whole.snapshot()))
+    while not resumed.finished:
+        resumed.step()
+    assert (
+        torch.equal(whole.optimiser.values, resumed.optimiser.values) and whole.finish() == resumed.finish()
+    )
+
+
+def test_training_stops_at_a_target_loss():
+    early = trainer("models.small.training={steps: 1000, stop_at: 0.1}")
+    while not early.finished:
+        early.step()
+    losses = early.finish()["loss"]
+    assert early.done < 1000 and losses[-1] <= 0.1 < min(losses[:-1])
+
+
+def test_saved_weights_load_with_their_normalisation():
+    trained = prepared("{type: accuracy}", train=True)[0].network
+    save_weights(trained, Path("w.safetensors"))
+    loaded = network(
+        "models.small.weights=w.safetensors", "models.small.training=none", "systems.spring.seed=5"
+    )
+    assert torch.equal(loaded(obs()), trained(obs()))
+    with pytest.raises(StepError, match="does not fit"):
+        network("models.small.weights=w.safetensors", "models.small.architecture.width=4")
+    safetensors.torch.save_file({}, "w.safetensors", {"studyrunner_format": "2"})
+    with pytest.raises(StepError, match="weights format 2"):
+        network("models.small.weights=w.safetensors")
+
+
+class Payload:
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
+def test_a_pickle_may_hold_only_tensors():
+    torch.save(network().core.state_dict(), "w.pt")
+    assert torch.equal(network("models.small.weights=w.pt").core.head.weight, network().core.head.weight)
+    torch.save({"w": Payload()}, "w.pt")
+    with pytest.raises(StepError, match="not a plain set of tensors"):
+        network("models.small.weights=w.pt")
+    assert not Path("ran").exists()
+
+
+def own(body, sites="[a]"):
+    write(
+        "from torch import nn\nclass M(nn.Module):\n"
+        "    def __init__(s, features, context):\n"
+        "        super().__init__(); s.a = nn.Linear(2, 2); s.b = nn.Linear(2, 2); s.rnn = nn.GRU(2, 2, batch_first=True); s.drop = nn.Dropout()\n"
+        f"    def forward(s, x): return {body}\n",
+        "m.py",
+    )
+    return network(
+        f"models.small.architecture={{type: python, build: 'm.py:M', sites: {sites}}}",
+        "models.small.normalise=none",
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("s.b(x)", "never runs"),
+        ("s.a(s.a(x))", "more than once"),
+        ("s.a(x.transpose(0, 1)).transpose(0, 1)", "must give"),
+        ("s.a(x)[:, -1]", "shaped as its input"),
+        ("s.a(x.flip(1))", "sees the future"),
+        ("s.a(x - x.mean(0))", "mixes the samples"),
+        ("nn.functional.dropout(s.a(x))", "different outputs"),
+    ],
+)
+def test_faults_in_a_users_model_are_named_and_leave_no_hook(body, message):
+    model = own(body)
+    with pytest.raises(StepError, match=message):
+        model.check_causal(obs())
+    assert not model.core.module.a._forward_hooks
+
+
+def test_sites_that_give_a_tuple_or_are_changed_in_place():
+    model, seen = own("s.drop(s.rnn(s.a(x).zero_())[0])", "[a, rnn]"), {}
+    output = model(obs(), Pass(lambda site, value: seen.setdefault(site, value)))
+    assert torch.equal(seen["a"], model.core.module.a(obs().float())) and torch.equal(
+        seen["rnn"].double(), output
+    )
+    assert not model(obs(), Pass(lambda site, value: 0 * value)).any()
+
+
+def test_a_hugging_face_backbone_trains_and_is_probed():
+    write(
+        """
+from torch import nn
+from transformers import GPT2Config, GPT2Model
+
+class Wrapped(nn.Module):
+    def __init__(self, features, context):
+        super().__init__()
+        self.embed, self.head = nn.Linear(features, 16), nn.Linear(16, features)
+        self.gpt = GPT2Model(GPT2Config(vocab_size=1, n_positions=context, n_embd=16, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0))
+
+    def forward(self, x):
+        return self.head(self.gpt(inputs_embeds=self.embed(x), use_cache=False).last_hidden_state)
+""",
+        "gpt.py",
+    )
+    architecture = "models.small.architecture={type: python, build: 'gpt.py:Wrapped', sites: [gpt.h.0, gpt.h.1.attn, gpt.ln_f]}"
+    subject, options = prepared(
+        "{type: probe, targets: [next(x)]}", architecture, "models.small.training.steps=150", train=True
+    )
+    subject.network.check_causal(obs())
+    assert options.module().analyse(subject, options).get("r2", target="next(x)", site="gpt.ln_f") > 0.9

@@ -1,0 +1,77 @@
+"""Write schemas/ and docs/reference.md from the declarations: python -m tools.generate"""
+
+import json
+from pathlib import Path
+
+from studyrunner.expr import FUNCTIONS
+from studyrunner.results.records import Document, Results, RunRecord
+from studyrunner.spec.analysis import Analysis, Plot
+from studyrunner.spec.catalogue import LIKE, SWEEP, study_schema
+from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.models import Architecture, Model, Training
+from studyrunner.spec.study import Claim, Outline, ReportOptions
+from studyrunner.spec.systems import Data, Split, System
+
+ROOT = Path(__file__).parent.parent
+
+
+def keys(declared, skip=()):
+    rows = []
+    for name, field in declared.model_fields.items():
+        if name not in skip:
+            choices = [f"`{c}`" for c in getattr(field.annotation, "__args__", ()) if isinstance(c, str)]
+            empty = field.default in (None, "", [], {}) or (name, field.default) == ("context", 0)
+            default = (
+                "required" if field.is_required() else "" if empty else f"`{str(field.default).lower()}`"
+            )
+            among = f" One of {', '.join(choices)}." * bool(choices)
+            rows.append(f"| `{name}` | {default} | {field.description}{among} |")
+    return ["| key | default | meaning |", "|---|---|---|", *rows, ""] if rows else []
+
+
+def reference():
+    lines = ["# Reference", "", "Generated from the declarations by `python -m tools.generate`.", ""]
+    lines += [f"Systems, models, hypotheses and analyses also take `like`. {LIKE['description']}", ""]
+    lines += [f"Models, hypotheses and analyses also take `sweep`. {SWEEP['description']}", ""]
+    parts = {
+        "Study": Outline, "report": ReportOptions, "System": System, "splits": Split, "data": Data, "Model": Model,
+        "training": Training, "Hypothesis": Hypothesis, "Claim": Claim,
+    }  # fmt: skip
+    for title, declared in parts.items():
+        lines += [f"### `{title}`" if title.islower() else f"## {title}", "", *keys(declared)]
+    lines += ["## Architectures", ""]
+    for name, declared in Architecture.built_in().items():
+        lines += [f"### `{name}`", "", declared.question(), "", *keys(declared, ["type"])]
+        if name != "python":
+            lines += [
+                f"Sites with the default layers: {', '.join(f'`{s}`' for s in declared().site_names())}.",
+                "",
+            ]
+    lines += ["## Analyses", "", "Every analysis takes these keys.", "", *keys(Analysis)]
+    for name, declared in Analysis.built_in().items():
+        lines += [f"### `{name}`", "", declared.question(), "", *keys(declared, Analysis.model_fields)]
+        rows = [
+            f"| `{metric}` | {', '.join(m.coordinates)} | {m.doc} |"
+            for metric, m in declared.declared.items()
+        ]
+        lines += ["| metric | coordinates | meaning |", "|---|---|---|", *rows, ""] * bool(rows)
+    lines += ["### `plots`", "", *keys(Plot), "## Functions", "", "| function | meaning |", "|---|---|"]
+    return "\n".join(
+        [*lines, *(f"| `{function.usage}` | {function.doc} |" for function in FUNCTIONS.values()), ""]
+    )
+
+
+def generated():
+    records = {"results": Results, "run": RunRecord, "report": Document}
+    schemas = {"study": study_schema()} | {
+        name: record.model_json_schema() for name, record in records.items()
+    }
+    files = {
+        f"schemas/{name}.schema.json": json.dumps(schema, indent=1) + "\n" for name, schema in schemas.items()
+    }
+    return files | {"docs/reference.md": reference()}
+
+
+if __name__ == "__main__":
+    for name, text in generated().items():
+        (ROOT / name).write_text(text, "utf-8")
