@@ -60,7 +60,9 @@ analyses:
   fit:
     type: accuracy
     title: Learning in context
-    text: The paper's figure 13. The ood split has frequencies outside the training range.
+    text: >-
+      The paper's figure 13. The ood split has frequencies outside the training range. Those near zero
+      swing hundreds of times further than any training trajectory, and dominate the mean error.
     split: [test, ood]
   table:
     type: criteria
@@ -102,12 +104,15 @@ analyses:
     text: Beyond the paper. These tests edit only the intermediates' own directions, and leave the rest of a site alone.
     models: [grid]
     hypotheses: *three
-    samples: 1000
 
 claims:
   in_context:
-    text: Out of distribution, the largest model ends the context at a tenth of the error of guessing the mean.
+    text: Out of distribution, the largest model ends the context at a tenth of the mean error of guessing.
     value: fit.mse_last(split='ood', layers=5, width=32) / fit.mse_mean_guess(split='ood', layers=5, width=32)
+    below: 0.1
+  in_context_typically:
+    text: Its median error there is a tenth of the error of guessing in distribution.
+    value: fit.mse_median(split='ood', layers=5, width=32) / fit.mse_mean_guess(split='test', layers=5, width=32)
     below: 0.1
   best_encoded:
     text: (1) The matrix exponential is encoded better than the multistep intermediate.
@@ -177,6 +182,7 @@ profiles:
     models.grid.training.steps: 1500
     models.grid.sweep: {architecture.layers: [1, 2], architecture.width: [4, 16]}
     claims.in_context: null
+    claims.in_context_typically: null
     claims.intervention_error: null
   published:
     seeds: [1]

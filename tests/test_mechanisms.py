@@ -29,7 +29,7 @@ RIVAL = Hypothesis.model_validate({"intermediates": {"M": "matrix_power(A * dt, 
 
 @functools.cache
 def split(name):
-    return simulate("spring", System.model_validate(SPRING["system"] | {"steps": 12, "dt": 1.5}), name, 1200)
+    return simulate("spring", System.model_validate(SPRING["system"] | {"steps": 12, "dt": 2.5}), name, 1200)
 
 
 def subject(network, **hypotheses):
@@ -42,6 +42,30 @@ def subject(network, **hypotheses):
 
 def wired(used, decoys=(), **settings):
     return networks.wired(split("train"), ESTIMATES, used, decoys, **settings)
+
+
+class Holds(torch.nn.Module):
+    """Its site holds the exact matrix, and any decoys. The inputs pass it by, so the whole site can be replaced."""
+
+    def __init__(self, core, reads, noise, decoys):
+        super().__init__()
+        self.core, self.reads, self.noise, self.decoys = core, reads, noise, decoys
+
+    def forward(self, obs, run):
+        matrix, *others = (self.core.scope(h, obs)["M"] for h in (EXACT, *self.decoys))
+        held = torch.cat([matrix.flatten(2), *(m.flatten(2) / (2 * m.std()) for m in others)], 2)
+        generator = torch.Generator().manual_seed(0)
+        loudness = torch.tensor([self.noise] * 4 + [0.25] * (held.shape[2] - 4))
+        held = run.tap("final", held + loudness * torch.randn(held.shape, generator=generator))
+        used = held[..., :4].reshape(matrix.shape) if self.reads else matrix
+        # It keeps areas, as the true step does, so a vague matrix gives a confident, wrong prediction.
+        return (used @ obs[..., None])[..., 0] / used.det().abs().sqrt()[..., None]
+
+
+def holding(reads, noise=0, decoys=()):
+    network = wired(EXACT)
+    network.core = Holds(network.core, reads, noise, decoys)
+    return network
 
 
 def table(*sweeps):
@@ -60,11 +84,9 @@ def table(*sweeps):
 
 
 def test_the_hypothesis_that_a_sweep_uses_wins_all_four_criteria():
+    # Every other network also carries the rivals, unread and less cleanly.
     def network(seed, noise):
-        # Every other network also carries the rivals, unread and less cleanly.
-        made = wired(EXACT, [EULER, RIVAL] * (seed % 2), seed=seed, noise=noise)
-        made.core.loudness[8 : -networks.CLUTTER] = 0.7 / noise
-        return made
+        return holding(True, noise, [EULER, RIVAL] * (seed % 2))
 
     runs = table([network(*pair) for pair in enumerate([0.03, 0.1, 0.2, 0.3, 0.45, 0.6])])
     for metric in ("encoding", "correlation", "explained", "intervention"):
@@ -116,21 +138,9 @@ def test_the_other_world_steps_from_the_true_state_and_keeps_other_draws():
 
 
 def test_writing_in_parameters_steers_a_network_only_if_it_reads_them():
-    # The inputs pass through on the side, as the edit replaces the whole site.
-    class Reads(torch.nn.Module):
-        def __init__(self, reads):
-            super().__init__()
-            self.reads, self.core = reads, wired(EXACT).core
-
-        def forward(self, obs, run):
-            matrix = self.core.scope(EXACT, obs)["M"]
-            held = run.tap("final", matrix.flatten(2)).view_as(matrix)
-            return ((held if self.reads else matrix) @ obs[..., None])[..., 0]
-
     errors = {}
     for reads in (True, False):
-        network = wired(EXACT)
-        network.core = Reads(reads)
+        network = holding(reads)
         found = intervene.analyse(subject(network, exact=EXACT), Intervene(set={"dt": "dt / 2"}))
         errors[reads] = [
             found.get(metric, hypothesis="exact") for metric in ("mse", "mse_unedited", "mse_control")

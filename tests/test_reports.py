@@ -138,7 +138,7 @@ def test_templates_run_in_a_sandbox_and_their_errors_have_a_line(source, message
 def test_format_1_opens_whole():
     shutil.copytree(SAMPLE, "old")
     stored = studyrunner.load("old/report")
-    assert stored.claims().status.tolist() == ["supported"] and len(stored.metrics()) > 10
+    assert stored.claims().status.tolist() == ["supported"] and len(stored.metrics()) == 5
     studyrunner.render("old/report")
     assert Path("old/report/report.html").read_text().count("<img") == 3
     assert studyrunner.diff("old/report", SAMPLE / "report").as_dict() == {

@@ -41,11 +41,11 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
         if (positions := error.shape[1]) > 1:
             seen = np.arange(1, positions + 1)
             series = [
-                line(seen, samples.by_position(error), tone=OWN),
-                line(seen, samples.by_position(persistence), "repeating the last", REFERENCE),
+                line(seen, samples.median_by_position(error), tone=OWN),
+                line(seen, samples.median_by_position(persistence), "repeating the last", REFERENCE),
             ]
             panels.append(
-                Panel(title=split, xlabel="steps seen", ylabel="mean squared error", log="y", series=series)
+                Panel(title=split, xlabel="steps seen", ylabel="median squared error", log="y", series=series)
             )
     if panels:
         caption = "A falling curve is learning in context: the model uses the steps it has seen."
@@ -66,7 +66,8 @@ def summarise(runs: Runs) -> Section:
     return Section(
         tables=runs.table("errors", "Held-out error", runs.declared),
         figures=[
-            *sweep_figure(runs, "mse", "Error over the sweep", log=True),
+            *sweep_figure(runs, "mse", "Mean error over the sweep", log=True),
+            *sweep_figure(runs, "mse_median", "Median error over the sweep", log=True),
             *merged_figures(runs.by_model()),
         ],
     )

@@ -18,6 +18,7 @@ from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.systems.worlds import next_observation
 
 RANDOM_SUBSPACES = 3
+POSITIONS = {CHOOSE: 3000, SCORE: 12_000}  # in each edited pass, at most: choosing takes many passes
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class _Fold:
     """Some samples of one fold, each with a donor from another trajectory."""
 
     def __init__(self, samples: Samples, fold: int, hypothesis: Hypothesis) -> None:
-        self.samples = samples = samples.only(fold, WINDOWS)
+        self.samples = samples = samples.only(fold, min(WINDOWS, max(48, POSITIONS[fold] // samples.context)))
         self.donors = torch.arange(len(samples)).roll(len(samples) // 2)
         self.counts = samples.mask[:, -1] & samples.mask[self.donors, -1]
         expected = _expected(samples, hypothesis, self.donors)

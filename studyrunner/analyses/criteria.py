@@ -54,7 +54,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     def error(pred: Tensor) -> float:
         return scored.average(scored.error(pred))
 
-    findings.add("model_mse", error(scored.pred))
+    findings.add("model_mse", scored.settled(scored.error(scored.pred)))
     findings.add("model_explained_combined", combined.score, CONSTANT_REASON)
     details: list[dict] = []
     maps, curves, with_mean = [], [], {}

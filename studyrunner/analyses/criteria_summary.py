@@ -174,7 +174,7 @@ def _scatter(sweeps: list[list[Run]], metric: str, title: str, ylabel: str) -> l
         panels.append(
             Panel(
                 title=name,
-                xlabel="the model's mean squared error",
+                xlabel="the model's error, late in the context",
                 ylabel=ylabel,
                 log="xy" if is_error else "x",
                 series=series,

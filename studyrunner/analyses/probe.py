@@ -56,7 +56,7 @@ def analyse(subject: Subject, options: Probe) -> Findings:
         by_chance,
     )
     error = samples.by_position(samples.error(samples.pred))
-    findings.details = {"mse": samples.average(samples.error(samples.pred))}
+    findings.details = {"mse": samples.settled(samples.error(samples.pred))}
     maps, curves = [], []
     for name in targets.columns:
         scores = Scores(targets.mean(real, name))
@@ -190,7 +190,7 @@ def _against_error(runs: Runs) -> list[Figure]:
         panels.append(
             Panel(
                 title=title,
-                xlabel="the model's mean squared error",
+                xlabel="the model's error, late in the context",
                 ylabel="R² at the best site",
                 log="x",
                 series=series,

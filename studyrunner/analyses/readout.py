@@ -126,12 +126,17 @@ def read(
     among: Sequence[float] = STRENGTHS,
 ) -> Tensor:
     """R² of probes from each site to each target: (choose or score, site, position, target)."""
-    gatherers = {site: Gatherer(degree) for site in sites}
-    for part, _, values in samples.gathered(network):
-        for site, gatherer in gatherers.items():
-            gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
+
+    def gather() -> list[Moments]:
+        gatherers = {site: Gatherer(degree) for site in sites}
+        for part, _, values in samples.gathered(network):
+            for site, gatherer in gatherers.items():
+                gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
+        return [_enough(gatherer.moments) for gatherer in gatherers.values()]
+
     return torch.stack(
-        [fit(_enough(gatherer.moments), in_sample, among).r2 for gatherer in gatherers.values()], 1
+        [fit(one, in_sample, among).r2 for one in samples.remembered(gather, y, sites, id(network), degree)],
+        1,
     )
 
 
@@ -194,13 +199,19 @@ class Reverse:
     def __init__(
         self, samples: Samples, x: Tensor, sites: Sequence[str], in_sample: float | None = None
     ) -> None:
-        self.in_sample, gatherer = in_sample, Gatherer()
-        for part, _, values in samples.gathered():
-            states = torch.cat([values[site] for site in sites], 2)
-            gatherer.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
-        self.moments, self.widths = _enough(gatherer.moments), [values[site].shape[2] for site in sites]
+        def gather() -> tuple[Moments, list[int], dict[object, tuple[list[Fit], Scores]]]:
+            gatherer = Gatherer()
+            for part, _, values in samples.gathered():
+                states = torch.cat([values[site] for site in sites], 2)
+                gatherer.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
+            return _enough(gatherer.moments), [values[site].shape[2] for site in sites], {}
+
+        self.in_sample = in_sample
+        self.moments, self.widths, self.solved = samples.remembered(gather, x, sites, "reverse")
 
     def probes(self, columns: Sequence[int]) -> tuple[list[Fit], Scores]:
         """Each site's probe from these columns, and the share of the site's variance that it explains."""
-        fits = fit(self.moments.using(columns), self.in_sample).split(self.widths)
-        return fits, Scores(torch.stack([one.explained for one in fits], 1))
+        if (key := (self.in_sample, *columns)) not in self.solved:
+            fits = fit(self.moments.using(columns), self.in_sample).split(self.widths)
+            self.solved[key] = fits, Scores(torch.stack([one.explained for one in fits], 1))
+        return self.solved[key]

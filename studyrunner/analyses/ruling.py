@@ -53,7 +53,7 @@ class Evidence:
         return (
             f"its intermediates are encoded ({scores})"
             if self.encoded
-            else f"its intermediates are not encoded beyond the controls ({scores})"
+            else f"its intermediates are not clearly encoded ({scores})"
         )
 
 

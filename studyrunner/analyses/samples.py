@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -30,15 +32,17 @@ TOO_FEW = (
 )
 CHUNK = 8192  # positions in one forward pass
 CACHE_BYTES = 700e6
+T = TypeVar("T")
 Edit = Callable[[slice, Tensor], Tensor]  # (which samples, their site values) -> new values
 
 
 class Activations:
-    """Site values that are already gathered, up to a budget of memory."""
+    """Site values that are already gathered, up to a budget of memory, and the last few sums over them."""
 
     def __init__(self) -> None:
         self.held: dict[tuple[int, bytes], tuple[Tensor, dict[str, Tensor]]] = {}
         self.size = 0
+        self.moments: dict[bytes, Any] = {}
 
     def get(
         self, network: Network, windows: Tensor, key: bytes, last: bool
@@ -202,6 +206,14 @@ class Samples:
     def by_position(self, values: Tensor) -> Tensor:
         return torch.where(self.mask, values, 0).sum(0) / self.mask.sum(0)
 
+    def median_by_position(self, values: Tensor) -> Tensor:
+        return torch.where(self.mask, values.nan_to_num(torch.inf, torch.inf), torch.nan).nanmedian(0).values
+
+    def settled(self, values: Tensor) -> float:
+        """The mean over the second half of the context. The first steps cannot be predicted by any model
+        that has to infer its parameters, and would put one floor under all good models."""
+        return float(self.by_position(values)[values.shape[1] // 2 :].nanmean())
+
     def chunks(self) -> Iterator[slice]:
         """Runs of samples that fit one forward pass, each within one fold."""
         size = max(1, CHUNK // self.context)
@@ -212,18 +224,30 @@ class Samples:
                 for at in range(edges[index], edges[index + 1], size)
             )
 
+    def identity(self, part: slice = slice(None)) -> bytes:
+        place = repr((id(self.data.series["obs"]), self.context, self.last))
+        return place.encode() + self.rows[part].tobytes() + self.starts[part].tobytes()
+
+    def remembered(self, compute: Callable[[], T], values: Tensor, *settings: object) -> T:
+        """`compute()`, unless an analysis of this model just did the same with the same samples and values."""
+        key = hashlib.sha1(
+            self.identity() + repr((values.shape, settings)).encode() + self.mask.numpy().tobytes()
+        )
+        key.update(values.contiguous().numpy().data)
+        held = self.subject.trained.activations.moments
+        if key.digest() not in held:
+            if len(held) == 3:
+                del held[next(iter(held))]
+            held[key.digest()] = compute()
+        return held[key.digest()]
+
     def gathered(self, network: Network | None = None) -> Iterator[tuple[slice, Tensor, dict[str, Tensor]]]:
         """Predictions and site values, chunk by chunk."""
         for part in self.chunks():
-            key = (
-                repr((id(self.data.series["obs"]), self.context, self.last)).encode()
-                + self.rows[part].tobytes()
-                + self.starts[part].tobytes()
-            )
             yield (
                 part,
                 *self.subject.trained.activations.get(
-                    network or self.subject.network, self.obs[part], key, self.last
+                    network or self.subject.network, self.obs[part], self.identity(part), self.last
                 ),
             )
 
@@ -260,7 +284,8 @@ class _Probed(Frames):
 
     def __init__(self, samples: Samples, pred: Tensor | None, filtered: bool = True) -> None:
         super().__init__(samples.data, samples.rows, samples.steps, torch)
-        self.samples, self.pred, self.filtered = samples, pred, filtered
+        # Weakly, or the samples and all activations behind them would wait for the cycle collector.
+        self.samples, self.pred, self.filtered = weakref.proxy(samples), pred, filtered
 
     def value(self, name: str) -> Array | None:
         if name == "pred":

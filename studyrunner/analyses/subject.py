@@ -19,7 +19,7 @@ from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Variant
 from studyrunner.systems.trajectories import Trajectories, stream
 
-POINTS = 128_000  # by default, at most so many windows times positions
+POINTS = 64_000  # by default, at most so many windows times positions
 
 
 def about(hypothesis: Variant[Hypothesis]) -> Where:

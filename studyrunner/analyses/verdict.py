@@ -171,7 +171,7 @@ def summarise(runs: Runs) -> Section:
         ]
         return Section(tables=tables, figures=figures)
     for table in tables[-1:]:
-        table.caption = " ".join(f"{name}: {runs.declared[name].doc}" for name in evidence)
+        table.caption = " ".join(f"{name}: {runs.describe(name)}" for name in evidence)
     return Section(
         tables=tables,
         figures=[Figure(name="evidence", title="The evidence at a glance", panels=evenly(panels, MAX_PANELS))]

@@ -124,7 +124,10 @@ def _overlaid(models: list[tuple[Where, Where, list[Panel]]]) -> list[Panel]:
             panels.append(
                 _titled(same[0][0], title, [max(alike, key=lambda s: len(s.x)) for alike in versions])
             )
-    return panels
+    kinds = [panel.title for panel in models[0][2]]
+    return sorted(
+        panels, key=lambda panel: [*(panel.title.endswith(kind) for kind in kinds), True].index(True)
+    )
 
 
 def sweep_figure(runs: Runs, metric: str, title: str, log: bool = False, unit: bool = False) -> list[Figure]:
@@ -164,5 +167,5 @@ def sweep_figure(runs: Runs, metric: str, title: str, log: bool = False, unit: b
         panels.append(panel)
     if not panels:
         return []
-    caption = f"{runs.declared[metric].doc.rstrip('.')}. Each value is the mean over seeds."
+    caption = f"{runs.describe(metric)} Each value is the mean over seeds."
     return [Figure(name=f"sweep-{metric}", title=title, caption=caption, panels=evenly(panels, MAX_PANELS))]

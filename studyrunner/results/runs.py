@@ -66,6 +66,9 @@ class Runs:
         self.declared = self.options.metric_table()
         self.sweeps: list[tuple[list[Run], Findings]] = []
 
+    def describe(self, metric: str) -> str:
+        return self.declared[metric].doc.replace("`", "").rstrip(".") + "."
+
     def by_model(self) -> list[list[Run]]:
         """For each model, at each point of the analysis's sweep, the seeds that finished."""
         return grouped(self.done, lambda run: run.label)
@@ -167,7 +170,7 @@ class Runs:
                     *(cells.get(metric, "") for metric in names),
                 ]
             )
-        caption = " ".join(f"{metric}: {self.declared[metric].doc.rstrip('.')}." for metric in names)
+        caption = " ".join(f"{metric}: {self.describe(metric)}" for metric in names)
         return (
             [Table(name=name, title=title, columns=[*keys, *names], rows=rows, caption=caption)]
             if rows

@@ -125,7 +125,7 @@ class Criteria(Probing, name="criteria"):
         "byproduct_explained": Metric(
             "`explained` in states made from `source` alone.", ("source", "hypothesis"), False, "sweep"
         ),
-        "model_mse": Metric("One model's error.", (), False),
+        "model_mse": Metric("One model's error, over the second half of the context.", (), False),
         "model_encoding": Metric("One model's `encoding`.", _HYPOTHESIS, False),
         "model_encoding_trend": Metric(
             "Its encoding in the last quarter of the context, less that in the second.", _HYPOTHESIS, False

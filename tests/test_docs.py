@@ -1,0 +1,73 @@
+"""The docs' examples run, and say what the docs say."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from studyrunner.spec.bundled import bundled
+from studyrunner.spec.load import load_study
+from tests.helpers import ROOT, cli, read_json, write
+
+
+def follow(page):
+    """Save each block that has a title, and run the commands and the rest of the Python."""
+    script = ""
+    for language, title, code in re.findall(
+        r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```', (ROOT / "docs" / page).read_text("utf-8")
+    ):
+        if title:
+            write(code, title)
+        elif language == "sh":
+            for line in code.splitlines():
+                cli(*shlex.split(line)[1:])
+        elif language == "python":
+            script += code
+    subprocess.run([sys.executable, write(script, "example.py")], check=True, timeout=600)
+
+
+def test_the_tutorial():
+    follow("tutorial.md")
+    verdicts = [ruling["verdict"] for ruling in read_json("reports/swing/results.json")["verdicts"]]
+    assert verdicts[0] == "used" != verdicts[1]
+    metrics = read_json("reports/swing/results.json")["metrics"]
+    assert [m["value"] for m in metrics if m["metric"] == "coefficient"] == pytest.approx(
+        [2, -1, -0.16, 0], abs=0.02
+    )
+    change = read_json("reports/change/diff.json")
+    assert [setting["path"] for setting in change["settings"]] == ["models.small.training.noise"]
+    assert change["claims"][0]["b"] == "refuted" and change["verdicts"][0]["a"] == "used"
+
+
+def test_the_python_page():
+    follow("python.md")
+    assert Path("small.safetensors").exists() and list(Path("reports/logistic/figures").glob("*.pdf"))
+
+
+def test_the_extending_page():
+    follow("extending.md")
+    assert "1 claims were tested" in Path("reports/bounce/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", bundled("starter"))
+def test_each_starter_passes_its_trial(name):
+    cli("new", "mine", "--from", name)
+    assert "steps to run" in cli("plan", "mine.yaml", "--trust-code", "--jobs", 1).stdout
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_figure_map_names_real_analyses():
+    rows = re.findall(
+        r"(?m)^\| [^|]+ \| [^|]+ \| `([\w-]+)` \| ([^|]+) \|$", (ROOT / "docs/papers.md").read_text("utf-8")
+    )
+    assert len(rows) > 25
+    for name, analyses in rows:
+        assert set(re.findall(r"`(\w+)`", analyses)) <= set(load_study(name).written("analyses"))
