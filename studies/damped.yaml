@@ -73,7 +73,9 @@ analyses:
   transfer:
     type: accuracy
     title: From one regime to the other
-    text: The paper's figure 18.
+    text: >-
+      The paper's figure 18. The mean error is mostly that of the first steps, before the damping can be known;
+      mse_median and mse_last show the rest.
     models: [under, over, both]
     split: [underdamped.test, overdamped.test, ood]
   fit:

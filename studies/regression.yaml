@@ -46,7 +46,9 @@ analyses:
   fit:
     type: accuracy
     title: Learning in context
-    text: The paper's figure 10. The ood split has steeper slopes than any in training.
+    text: >-
+      The paper's figure 10. The ood split has steeper slopes than any in training. A model whose error is
+      that of guessing the mean has not left its first plateau, and counts against the claims about the median model.
     split: [test, ood]
   readout:
     type: probe

@@ -19,7 +19,7 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
     training = network.model.training
     for split in options.split:
         samples = subject.samples(options, split)
-        error, mean = samples.error(samples.pred), network.mean[network.predicted]
+        error, mean = samples.error(samples.predict()), network.mean[network.predicted]
         # Where a step's targets are among its tokens, the last ones known are the step before's.
         before = samples.observed(samples.steps + samples.data.ahead - 1)[..., network.predicted]
         known = torch.from_numpy(samples.steps + samples.data.ahead > samples.starts[:, None])

@@ -31,7 +31,7 @@ TOO_FEW = (
     "fitting, choosing and scoring need separate trajectories, and too few have samples. Use a larger split"
 )
 CHUNK = 8192  # positions in one forward pass
-CACHE_BYTES = 700e6
+CACHE_BYTES = 600e6
 T = TypeVar("T")
 Edit = Callable[[slice, Tensor], Tensor]  # (which samples, their site values) -> new values
 
@@ -225,13 +225,17 @@ class Samples:
             )
 
     def identity(self, part: slice = slice(None)) -> bytes:
-        place = repr((id(self.data.series["obs"]), self.context, self.last))
-        return place.encode() + self.rows[part].tobytes() + self.starts[part].tobytes()
+        return hashlib.sha1(
+            self.obs[part].numpy().tobytes() + repr((self.context, self.last)).encode()
+        ).digest()
 
     def remembered(self, compute: Callable[[], T], values: Tensor, *settings: object) -> T:
         """`compute()`, unless an analysis of this model just did the same with the same samples and values."""
         key = hashlib.sha1(
-            self.identity() + repr((values.shape, settings)).encode() + self.mask.numpy().tobytes()
+            self.identity()
+            + repr((values.shape, settings)).encode()
+            + self.mask.numpy().tobytes()
+            + self.rows.tobytes()
         )
         key.update(values.contiguous().numpy().data)
         held = self.subject.trained.activations.moments

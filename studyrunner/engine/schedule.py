@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -20,7 +20,13 @@ from studyrunner.results.runs import grouped
 from studyrunner.spec.study import Study
 
 TRIES = 3
-DIED = f"its worker died {TRIES} times; is memory short? Try fewer --jobs"
+
+
+def _lost(error: BaseException | None) -> str:
+    """Why a task gave no result. Faults in a step come back as results, so this is about its worker."""
+    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":  # the latter is Dask's
+        return f"its worker died {TRIES} times; is memory short? Try fewer --jobs"
+    return f"it could not be run on a worker: {type(error).__name__}: {error}"
 
 
 class Progress(Protocol):
@@ -49,7 +55,7 @@ def run_all(pool: Pool, function: Callable[[Any], Any], items: Iterable[Any]) ->
     """`function` of each item, in order; a StepError in place of one whose worker kept dying."""
     waiting = [(index, item, 1) for index, item in enumerate(items)][::-1]
     running: dict[Future[Any], tuple[int, Any, int]] = {}
-    results: list[Any] = [StepError(DIED)] * len(waiting)
+    results: list[Any] = [None] * len(waiting)
     while waiting or running:
         while waiting and len(running) < pool.size:
             running[pool.submit(function, waiting[-1][1])] = waiting[-1]
@@ -60,6 +66,8 @@ def run_all(pool: Pool, function: Callable[[Any], Any], items: Iterable[Any]) ->
                 results[index] = future.result()
             elif tries < TRIES:
                 waiting.append((index, item, tries + 1))
+            else:
+                results[index] = StepError(_lost(future.exception()))
     return results
 
 
@@ -139,7 +147,14 @@ class Scheduler:
                 elif task.tries < TRIES:
                     self._offer(task)
                 else:
-                    self._fail(task, {step: DIED for step in task.steps if not self.store.has(step.key)})
+                    self._fail(
+                        task,
+                        {
+                            step: _lost(future.exception())
+                            for step in task.steps
+                            if not self.store.has(step.key)
+                        },
+                    )
 
     def _start(self, task: _Task) -> Future[Any] | None:
         task.tries += 1

@@ -41,8 +41,9 @@ class Network(nn.Module):
         self.unread = self.tokens - self.predicted[-1] if self.tokens else 0
         features = (1 if self.tokens else len(train.features)) * (model.bins or 1)
         length = model.context * (self.tokens or 1) + self.lead - self.unread
-        torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**32)))
-        self.core = model.architecture.module().build(model.architecture, features, features, length)
+        with torch.random.fork_rng([]):  # leaves a notebook's own random state alone
+            torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**32)))
+            self.core = model.architecture.module().build(model.architecture, features, features, length)
         for name, value in _statistics(model, train).items():
             self.register_buffer(name, torch.from_numpy(value))
         self.eval()
@@ -69,7 +70,9 @@ class Network(nn.Module):
         for fresh, again in zip(twin.parameters(), other.parameters() if other else (), strict=False):
             # Weights that no seed changes were loaded by the user's own code: shuffle them.
             if torch.equal(fresh, again):
-                fresh.data = fresh.data.flatten()[torch.randperm(fresh.numel())].view_as(fresh)
+                fresh.data = fresh.data.flatten()[stream(seed, "shuffle").permutation(fresh.numel())].view_as(
+                    fresh
+                )
         twin.core.to(self.device)
         return twin
 

@@ -82,7 +82,10 @@ class Trainer:
         return self.done >= training.steps
 
     def step(self) -> None:
-        torch.default_generator.manual_seed((self.first_seed + self.done) % 2**32)
+        # torch.manual_seed reaches every device, which costs too much for each small step on a CPU.
+        (torch.default_generator if self.device == "cpu" else torch).manual_seed(
+            (self.first_seed + self.done) % 2**32
+        )
         windows = self.windows[self.starts[torch.randint(len(self.starts), (self.batch,)).to(self.device)]]
         x, target = windows[:, : self.context], windows[:, -(self.run.keep or self.context) :]
         if self.training.noise:

@@ -123,7 +123,9 @@ class _Painter:
             if len(values)
             else (1, 2)
         )
-        self.norm = (colors.LogNorm if log else colors.Normalize)(low, high)
+        self.norm = (colors.LogNorm if log else colors.Normalize)(
+            low, high if high > low else low + (abs(low) or 1)
+        )
         self.cmap = matplotlib.colormaps[
             "RdBu_r" if first.shade_range and low < 0 else "viridis"
         ].with_extremes(bad="#eeeeee")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,6 +122,7 @@ def report_files(
         "document": document,
         "results": results,
         "run": report.run,
+        "tally": Counter(map(text.status, results.claims)).most_common(),
         "verdicts": [(named(ruling.where), ruling) for ruling in results.verdicts],
         "images": {
             name: files[f"figures/{name}.png"]

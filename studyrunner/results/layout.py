@@ -167,5 +167,7 @@ def sweep_figure(runs: Runs, metric: str, title: str, log: bool = False, unit: b
         panels.append(panel)
     if not panels:
         return []
-    caption = f"{runs.describe(metric)} Each value is the mean over seeds."
+    caption = runs.describe(metric) + " Each value is the mean over seeds." * (
+        len({run.seed for run in runs.all}) > 1
+    )
     return [Figure(name=f"sweep-{metric}", title=title, caption=caption, panels=evenly(panels, MAX_PANELS))]

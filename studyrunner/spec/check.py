@@ -202,6 +202,11 @@ def _analysis(study: Study, variant: Variant[Analysis]) -> Found:
     for model in study.models_of(analysis):
         if model.spec.system in study.columns:
             yield from _fits(study, variant, model, scored)
+    if len(scored) > 1 and any(metric.per == "contender" for metric in analysis.metric_table().values()):
+        yield (
+            prefix,
+            "its hypotheses would have a result on each system. List one system's models under models:",
+        )
     for system in scored:
         names = names_of(study, system) | analysis.define.keys() | {"pred"}
         for keys, expr in analysis.expressions():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import modulefinder
 import re
 import typing
 from collections.abc import Iterator
@@ -28,6 +27,7 @@ from studyrunner.errors import Place, StepError
 from studyrunner.expr import FUNCTIONS, Expr, constant, parse
 from studyrunner.expr.parse import NAME
 from studyrunner.spec.document import Keys
+from studyrunner.spec.imports import imported
 
 GIVEN = ("pi", "t", "dt", "step", "obs", "pred")
 
@@ -93,6 +93,14 @@ class File:
         return f"{self.path.name}{self.name and ':'}{self.name} (sha256 {self.digest[:16]})"
 
 
+def digest_of(paths: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
 def locate(value: Any, reading: Reading | None, code: bool = False) -> File:
     if not isinstance(value, str):
         raise ValueError("give a file's path")
@@ -107,47 +115,16 @@ def locate(value: Any, reading: Reading | None, code: bool = False) -> File:
         path = (folder / text).expanduser().resolve()
         if not path.is_file():
             raise ValueError(f"no such file: {folder / text}")
-        beside = _imported(path) if code else ()
-        digest = hashlib.sha256()
-        for part in (path, *beside):
-            with part.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+        beside = imported(path) if code else ()
+        digest = digest_of([path, *beside])
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from None
     except (SyntaxError, RuntimeError, ImportError) as error:
         raise ValueError(f"cannot be read: {error}") from None
-    found = File(path, digest.hexdigest(), name, beside)
+    found = File(path, digest, name, beside)
     if reading:
         reading.files[place] = found
     return found
-
-
-class _Finder(modulefinder.ModuleFinder):
-    """Also follows imports into folders that have no __init__.py, which the standard finder cannot."""
-
-    def find_module(self, name: str, path: Any, parent: Any = None) -> Any:
-        for folder in (Path(base, name) for base in path or self.path):
-            if (
-                folder.is_dir()
-                and not (folder / "__init__.py").exists()
-                and not folder.with_suffix(".py").exists()
-            ):
-                return None, str(folder), ("", "", "namespace")
-        return super().find_module(name, path, parent)
-
-    def load_module(self, fqname: str, fp: Any, pathname: str, file_info: Any) -> Any:
-        if file_info[2] != "namespace":
-            return super().load_module(fqname, fp, pathname, file_info)
-        module: Any = self.add_module(fqname)
-        module.__path__ = [pathname]
-        return module
-
-
-def _imported(path: Path) -> tuple[Path, ...]:
-    finder = _Finder([str(path.parent)])
-    finder.run_script(str(path))  # reads the imports; runs nothing
-    files = (getattr(module, "__file__", None) for module in finder.modules.values())
-    return tuple(sorted({Path(file) for file in files if file} - {path}))
 
 
 def _expression_text(value: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
+import inspect
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +14,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BeforeValidator, PrivateAttr, ValidationInfo
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.spec.fields import File, Invalid, Reading, Spec, locate, option
+from studyrunner.spec.fields import File, Invalid, Reading, Spec, digest_of, locate, option
 
 UNTRUSTED = "this runs Python code. Read the file, then pass --trust-code"
 _BUILT_IN: dict[str, dict[str, type[Plugin]]] = {}
@@ -60,8 +61,7 @@ class Plugin(Spec):
                 found = load_name(file)
             else:
                 found = cls.installed()[name].load()
-                source = importlib.util.find_spec(found.implementation or found.__module__)
-                file = locate(f"{source and source.origin}:{found.__name__}", None, code=True)
+                file = _installed_source(found)
         except Exception as error:
             raise Invalid(f"cannot be loaded: {error}", "type") from None
         if not (isinstance(found, type) and issubclass(found, cls)):
@@ -102,6 +102,13 @@ class Plugin(Spec):
         # A worker cannot import a class from the user's file by name: it loads the file itself.
         origin = self._file if ":" in self.type else self.__class__
         return _restore, (origin, dict(self), self._file)
+
+
+def _installed_source(declared: Any) -> File:
+    """An installed plug-in's source is the whole of its top-level package."""
+    home = Path(sys.modules[declared.__module__.partition(".")[0]].__file__ or inspect.getfile(declared))
+    paths = sorted(home.parent.rglob("*.py")) if home.name == "__init__.py" else [home]
+    return File(home, digest_of(paths))
 
 
 def _restore(origin: Any, fields: dict[str, Any], file: File | None) -> Plugin:
