@@ -220,3 +220,10 @@ def test_new_overwrites_nothing_and_list_lists():
             "run", "mine.yaml", "--device", "cuda", status=2, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
         ).stderr
     )
+
+
+def test_awkward_cases_give_a_report_with_reasons_and_no_failure():
+    write(SPRING, "base.yaml")
+    done = cli("run", write((ROOT / "tests/awkward.yaml").read_text()))
+    undefined = [m for m in read_json("reports/edge/results.json")["metrics"] if m["value"] is None]
+    assert len(undefined) > 20 and all(metric["reason"] for metric in undefined) and "Warning" not in done.stderr

@@ -34,7 +34,7 @@ def targets_of(samples: Samples, options: Probe) -> Targets:
 
 
 def powers(values: Tensor, mask: Tensor, degree: int) -> Tensor:
-    if degree == 1:
+    if degree == 1 or not values.numel():
         return values
     standard = (values - values[mask].mean(0)) / values[mask].std(0)
     return (standard[..., None] ** torch.arange(1, degree + 1)).flatten(2)

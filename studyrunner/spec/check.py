@@ -202,6 +202,13 @@ def _analysis(study: Study, variant: Variant[Analysis]) -> Found:
     for model in study.models_of(analysis):
         if model.spec.system in study.columns:
             yield from _fits(study, variant, model, scored)
+    if any(metric.per == "sweep" for metric in analysis.metric_table().values()):
+        for name, models in study.groups_of(analysis).items():
+            if len({tuple(h.label for h in study.hypotheses_of(analysis, m.spec)) for m in models}) > 1:
+                yield (
+                    prefix,
+                    f'the models of "{name}" are compared as one sweep, so they need the same hypotheses',
+                )
     if len(scored) > 1 and any(metric.per == "contender" for metric in analysis.metric_table().values()):
         yield (
             prefix,

@@ -158,12 +158,12 @@ class Study:
         ]
 
     def groups_of(self, analysis: Analysis) -> dict[str, list[Variant[Model]]]:
-        """The sets of models that are compared as a sweep: each swept model, and the others together."""
+        """The sets of models that are compared as a sweep: each swept model, and each system's others together."""
         models = self.models_of(analysis)
-        rest = "+".join(model.name for model in models if not model.coordinates)
         groups: dict[str, list[Variant[Model]]] = {}
         for model in models:
-            groups.setdefault(model.name if model.coordinates else rest, []).append(model)
+            alike = (m.name for m in models if not m.coordinates and m.spec.system == model.spec.system)
+            groups.setdefault(model.name if model.coordinates else "+".join(alike), []).append(model)
         return groups
 
     def seeds_of(self, model: Model) -> list[int]:

@@ -33,7 +33,9 @@ class OtherWorld(Frames):
         return self.xp.asarray(self.changes[name]) if name in self.changes else super().value(name)
 
     def shifted(self, steps: int) -> Source:
-        return OtherWorld(self.data, self.rows, self.steps + steps, self.changes, self.xp)
+        # A changed state or time holds for this step only; `prev` still sees the true past.
+        lasting = {name: v for name, v in self.changes.items() if name in self.data.system.constants()}
+        return OtherWorld(self.data, self.rows, self.steps + steps, lasting, self.xp)
 
     def scope(self) -> Scope:
         return Scope(self, self.data.system.definitions(self.data.split))
@@ -51,28 +53,10 @@ def next_observation(
             state = stepper({name: now[name] for name in system.state}, clock) if system.state else {}
         except Stuck as stuck:
             raise StepError(f"in the other world, {stuck.cause} at t = {stuck.time:.6g}") from None
-        now = _Stepped(data, rows, steps + 1, changes, state | {"t": now["t"] + now["dt"]}).scope()
+        now = OtherWorld(data, rows, steps + 1, {**changes, **state, "t": now["t"] + now["dt"]}).scope()
     elif system.state:
         raise StepError(
             "with tokens, a step's state is already fixed when it is predicted, so no parameter can change it"
         )
     obs = entries(np, *(now(expr) for expr in system.observed))
     return np.broadcast_to(obs, (*steps.shape, obs.shape[2]))[..., data.predicted]
-
-
-class _Stepped(OtherWorld):
-    """Only this step's state is new: `prev` still sees the true past."""
-
-    def __init__(
-        self,
-        data: Trajectories,
-        rows: np.ndarray,
-        steps: np.ndarray,
-        changes: Mapping[str, np.ndarray],
-        state: Mapping[str, np.ndarray],
-    ) -> None:
-        super().__init__(data, rows, steps, changes)
-        self.state = state
-
-    def value(self, name: str) -> Array | None:
-        return self.state[name] if name in self.state else super().value(name)
