@@ -226,4 +226,6 @@ def test_awkward_cases_give_a_report_with_reasons_and_no_failure():
     write(SPRING, "base.yaml")
     done = cli("run", write((ROOT / "tests/awkward.yaml").read_text()))
     undefined = [m for m in read_json("reports/edge/results.json")["metrics"] if m["value"] is None]
-    assert len(undefined) > 20 and all(metric["reason"] for metric in undefined) and "Warning" not in done.stderr
+    assert (
+        len(undefined) > 20 and all(metric["reason"] for metric in undefined) and "Warning" not in done.stderr
+    )

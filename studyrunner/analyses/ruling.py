@@ -53,7 +53,7 @@ class Evidence:
         return (
             f"its intermediates are encoded ({scores})"
             if self.encoded
-            else f"its intermediates are not clearly encoded ({scores})"
+            else f"its intermediates do not stand out from the controls ({scores})"
         )
 
 
