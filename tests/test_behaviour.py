@@ -192,3 +192,11 @@ def test_a_network_that_holds_the_state_has_the_inductive_bias_and_a_hash_does_n
     )
     assert holds.get("r_ib") == 1 and holds.get("d_ib") > 0.8
     assert hashes.get("r_ib") + hashes.get("d_ib") == pytest.approx(1, abs=0.1)
+
+
+def test_scoring_on_another_system():
+    sets = (*PLANTED, "models.small.system=spring", "systems.still={like: spring, linear: 0 * A}")
+    by_key = findings("{type: accuracy, system: still}", *sets, core=Planted())
+    by_split = findings("{type: accuracy, split: [still.test, test]}", *sets, core=Planted())
+    assert by_key.get("mse", split="test") == by_split.get("mse", split="still.test") < 1e-12
+    assert by_split.get("mse", split="test") > 0.1

@@ -136,7 +136,7 @@ def test_what_is_not_in_the_language_is_refused(text):
         parse(text)
 
 
-@pytest.mark.parametrize("text", ["9^9^9^9", "sum(eye(1e9))", "1/0", "[1, 2]"])
+@pytest.mark.parametrize("text", ["9^9^9^9", "sum(eye(1e9))", "1/0", "[1, 2]", "predicted(1)"])
 def test_a_constant_is_one_finite_number(text):
     with pytest.raises(StepError):
         constant(parse(text))

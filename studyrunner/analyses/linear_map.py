@@ -19,6 +19,8 @@ from studyrunner.spec.analyses import LinearMap
 from studyrunner.spec.analysis import HEADLINE_LAGS
 from studyrunner.spec.hypotheses import Hypothesis
 
+MARKED_LAGS = 8  # beyond this, the hypotheses' marks would flatten the curve
+
 
 def isotropic(maps: Tensor) -> Tensor:
     return maps.diagonal(dim1=-2, dim2=-1).mean(-1)
@@ -108,6 +110,7 @@ def _coefficients(frozen: Tensor, moved: Tensor, marks: list[tuple[str, str, Ten
         series += [
             Series(kind="points", x=x[:2], y=at[: min(2, lags)], label=label, tone=tone)
             for label, tone, at in marks
+            if lags <= MARKED_LAGS
         ]
         panel = Panel(xlabel="lag", ylabel="isotropic part", series=series)
     caption = "How much each input is scaled into the prediction. At context 2 a point is a window; otherwise lines are means, and the band is the middle half."

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -31,35 +31,8 @@ TOO_FEW = (
     "fitting, choosing and scoring need separate trajectories, and too few have samples. Use a larger split"
 )
 CHUNK = 8192  # positions in one forward pass
-CACHE_BYTES = 600e6
 T = TypeVar("T")
 Edit = Callable[[slice, Tensor], Tensor]  # (which samples, their site values) -> new values
-
-
-class Activations:
-    """Site values that are already gathered, up to a budget of memory, and the last few sums over them."""
-
-    def __init__(self) -> None:
-        self.held: dict[tuple[int, bytes], tuple[Tensor, dict[str, Tensor]]] = {}
-        self.size = 0
-        self.moments: dict[bytes, Any] = {}
-
-    def get(
-        self, network: Network, windows: Tensor, key: bytes, last: bool
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        if found := self.held.get((id(network), key)):
-            return found
-        sites: dict[str, Tensor] = {}
-
-        def tap(site: str, value: Tensor) -> Tensor:
-            sites[site] = (value[:, -1:].clone() if last else value).cpu()
-            return value
-
-        with torch.no_grad():
-            result = network(windows, Pass(tap, keep=1 if last else None)), sites
-        if self.size + (size := sum(value.nbytes for value in sites.values())) <= CACHE_BYTES:
-            self.held[id(network), key], self.size = result, self.size + size
-        return result
 
 
 class Samples:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.analyses.samples import Activations, Samples, draw_windows
+from studyrunner.analyses.activations import Activations
+from studyrunner.analyses.samples import Samples, draw_windows
 from studyrunner.errors import StepError
 from studyrunner.expr import Expr
 from studyrunner.models.network import Network

@@ -56,7 +56,7 @@ class TrainedModel:
     def _run(self, windows: Any) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         import torch
 
-        from studyrunner.analyses.samples import Activations
+        from studyrunner.analyses.activations import Activations
 
         obs, context = torch.as_tensor(windows, dtype=torch.float64), self.network.model.context
         if obs.ndim != 3 or obs.shape[1] > context or obs.shape[2] != len(self.network.mean):

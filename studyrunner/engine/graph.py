@@ -133,7 +133,9 @@ class Graph:
         wanted = predicted_names(spec)
         for group, models in study.groups_of(spec).items():
             for model in models:
-                splits = {name: self._simulate(*study.split(name, model.spec)) for name in spec.split_names()}
+                splits = {
+                    name: self._simulate(*study.split(name, spec, model.spec)) for name in spec.split_names()
+                }
                 hypotheses = study.hypotheses_of(spec, model.spec)
                 called = [h for h in study.hypotheses if h.name in wanted]
                 predictions = {h.name: (h.spec.local, h.spec.predicts) for h in called if h.spec.predicts}

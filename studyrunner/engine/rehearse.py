@@ -7,8 +7,8 @@ import time
 
 import torch
 
+from studyrunner.analyses.activations import CACHE_BYTES
 from studyrunner.analyses.apply import analyse, summarise
-from studyrunner.analyses.samples import CACHE_BYTES
 from studyrunner.analyses.subject import POINTS, Subject, Trained
 from studyrunner.engine.graph import Analyse, Train
 from studyrunner.engine.trial import BASE_BYTES, Cost

@@ -170,6 +170,8 @@ class Scope:
     def _prediction(self, node: Node) -> tuple[Scope, Expr]:
         if self.parent:
             return self.parent._prediction(node)
+        if node.args[0].value not in self.predictions:
+            raise StepError("predicted cannot be used here")
         definitions, expr = self.predictions[node.args[0].value]
         return self.within(definitions), expr
 

@@ -57,6 +57,7 @@ class Analysis(Plugin):
     hypotheses: list[Text] | None = option(
         None, "The hypotheses to use. By default, all that have what it needs."
     )
+    system: Text = option("", "The system to score on. By default, each model's own.")
     split: Text = option("test", "The split to score on; system.split for another system's.")
     samples: Whole | None = option(None, "How many context windows to draw.", ge=1, le=1_000_000)
     position: Literal["all", "last"] | None = option(

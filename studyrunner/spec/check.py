@@ -183,6 +183,9 @@ def _analysis(study: Study, variant: Variant[Analysis]) -> Found:
     analysis, prefix = variant.spec, ("analyses", variant.name)
     if not re.fullmatch(NAME, variant.name):
         yield prefix, "claims refer to an analysis by name, so it has only letters, digits and _"
+    if analysis.system and analysis.system not in study.columns:
+        yield from _unknown(study, "systems", "system", (*prefix, "system"), analysis.system)
+        return
     for name in analysis.models or ():
         yield from _unknown(study, "models", "model", (*prefix, "models"), name)
     for name in analysis.hypotheses or ():
@@ -224,7 +227,7 @@ def _fits(study: Study, variant: Variant[Analysis], model: Variant[Model], score
     analysis, prefix = variant.spec, ("analyses", variant.name)
     own = study.systems[model.spec.system]
     for name in analysis.split_names():
-        system, split = study.split(name, model.spec)
+        system, split = study.split(name, analysis, model.spec)
         if system not in study.columns or split not in study.systems[system].splits:
             known = [
                 *own.splits,

@@ -169,11 +169,10 @@ class Study:
     def seeds_of(self, model: Model) -> list[int]:
         return self.seeds[:1] if model.fixed else self.seeds
 
-    def split(self, name: str, model: Model) -> tuple[str, str]:
-        """The system and split that an analysis's `split` means for this model."""
-        system, _, split = name.rpartition(".")
-        own = name in self.systems[model.system].splits or not system
-        return (model.system, name) if own else (system, split)
+    def split(self, name: str, analysis: Analysis, model: Model) -> tuple[str, str]:
+        """The system and split that one of an analysis's splits means for this model."""
+        home, (system, _, split) = analysis.system or model.system, name.rpartition(".")
+        return (home, name) if not system or name in self.systems[model.system].splits else (system, split)
 
     def problem(self, keys: Keys, error: StepError) -> Problem:
         """Locate an error met while running the part at `keys`, at its expression if it has one."""
