@@ -72,6 +72,7 @@ REFUSED = {
     "systems.spring.quantities={q: 'normal(0, 1)'}": "draws belong",
     "systems.spring.linear=A * t": "Use ode",
     "systems.spring.splits.train.trajectories=1e12": "the limit is",
+    "models.small.training={steps:10}": "a space after the colon",
     "seeds=[1, 1]": "must differ",
     "study=../x": "names a folder",
     "analyses.fit={type: probe, targets: [atan2(v, x)]}": 'Quote it: "atan2(v, x)"',

@@ -169,7 +169,12 @@ class _Reader:
                 raise InputError(Problem('a key must be a name. Put text that holds { } in "quotes"', place))
             self.convert(loader, key, depth + 1, False)
             entry = replace(self.convert(loader, value, depth + 1, bool(node.flow_style)), key=place)
-            if key.value == "<<":
+            if node.flow_style and entry.value is None and not value.value and ")" not in key.value:
+                # Null removes a key, so {steps:10} would otherwise be dropped without a word.
+                self.problems.append(
+                    Problem("this has no value. Write key: value, with a space after the colon", place)
+                )
+            elif key.value == "<<":
                 for base in entry.value if isinstance(entry.value, list) else [entry]:
                     if not isinstance(base.value, dict):
                         self.problems.append(Problem("<< merges a mapping, as in <<: *base", place))
