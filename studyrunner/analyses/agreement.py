@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.derivatives import CHUNK, jacobians
+from studyrunner.analyses.derivatives import jacobians, last_predictions
 from studyrunner.analyses.linear_map import distance, hypothesis_maps
 from studyrunner.analyses.observer import fed, prediction
 from studyrunner.analyses.samples import Samples
@@ -65,10 +65,7 @@ class Behaviour:
         def model(windows: Tensor) -> Tensor:
             return network(windows[:, -context:], Pass(keep=1))[:, -1]
 
-        with torch.no_grad():
-            predictions = [
-                torch.cat([model(part) for part in w.split(max(1, CHUNK // context))]) for w in self.windows
-            ]
+        predictions = [last_predictions(network, w[:, -context:]) for w in self.windows]
         self.model = Response(
             predictions, [] if network.model.bins else [jacobians(model, w) for w in self.windows]
         )
@@ -100,12 +97,11 @@ class Behaviour:
 
     def agreements(self, hypothesis: Hypothesis, response: Response) -> dict[str, float]:
         found = {}
+        scale = self.scale(hypothesis, response.predictions[0]) if response.predictions else math.nan
         for suffix, theirs, ours in zip(
             ("", "_off"), response.predictions, self.model.predictions, strict=False
         ):
-            found[f"prediction{suffix}"] = agreement(
-                size(ours - theirs), self.scale(hypothesis, response.predictions[0])
-            )
+            found[f"prediction{suffix}"] = agreement(size(ours - theirs), scale)
         for suffix, theirs, ours in zip(("", "_off"), response.jacobians, self.model.jacobians, strict=False):
             found[f"jacobian{suffix}"] = agreement(size(distance(ours, theirs)[:, None]), 1)
         if response.predictions:

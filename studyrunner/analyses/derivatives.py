@@ -52,14 +52,19 @@ def jacobians(function: Callable[[Tensor], Tensor], obs: Tensor, whole: bool = F
     return _derivatives(function, obs, whole=whole)[0].flip(1)
 
 
+def last_predictions(network: Network, obs: Tensor) -> Tensor:
+    """(sample, output), in chunks and without gradients."""
+    with torch.no_grad():
+        return torch.cat(
+            [network(part, Pass(keep=1))[:, -1] for part in obs.split(max(1, CHUNK // obs.shape[1]))]
+        )
+
+
 def linear_terms(network: Network, obs: Tensor) -> Terms:
     def frozen(windows: Tensor, bias: Tensor, positional: Tensor) -> Tensor:
         return network(windows, Pass(keep=1, bias=bias, positional=positional))[:, -1]
 
     ones = obs.new_ones(len(obs), 1, 1)
     maps, bias, positional = _derivatives(frozen, obs, ones, ones)
-    with torch.no_grad():
-        output = torch.cat(
-            [network(part, Pass(keep=1))[:, -1] for part in obs.split(max(1, CHUNK // obs.shape[1]))]
-        )
+    output = last_predictions(network, obs)
     return Terms(maps.flip(1), positional.flatten(1), bias.flatten(1), output)

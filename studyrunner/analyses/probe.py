@@ -11,8 +11,7 @@ from studyrunner.analyses.readout import (
     Scores,
     Targets,
     each_intermediate,
-    read,
-    read_inputs,
+    read_with_controls,
 )
 from studyrunner.analyses.samples import Samples
 from studyrunner.analyses.subject import Subject
@@ -45,16 +44,7 @@ def analyse(subject: Subject, options: Probe) -> Findings:
     targets, sites = targets_of(samples, options), options.sites or subject.network.sites
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
-    shuffled = y[subject.rng("shuffle").permutation(len(y))]
-    degree, in_sample = options.degree, options.in_sample
-    real, by_chance = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, in_sample).tensor_split(
-        2, 3
-    )
-    controls = (
-        read(samples, y, sites, subject.trained.untrained, degree, in_sample),
-        read_inputs(samples, y, degree, in_sample),
-        by_chance,
-    )
+    real, controls = read_with_controls(samples, y, sites, options.degree, options.in_sample)
     error = samples.by_position(samples.error(samples.pred))
     findings.details = {"mse": samples.settled(samples.error(samples.pred))}
     maps, curves = [], []
@@ -63,7 +53,7 @@ def analyse(subject: Subject, options: Probe) -> Findings:
         for site, r2 in zip(sites, scores.by_site[1], strict=True):
             findings.add("r2", r2, CONSTANT_REASON, target=name, site=site)
         findings.add("best_r2", scores.score, CONSTANT_REASON, target=name)
-        for control, r2 in zip(CONTROLS, controls, strict=True):
+        for control, r2 in controls.items():
             findings.add(
                 f"best_r2_{control}", Scores(targets.mean(r2, name)).score, CONSTANT_REASON, target=name
             )

@@ -146,6 +146,26 @@ def read_inputs(samples: Samples, y: Tensor, degree: int = 1, in_sample: float |
     return fit(moments_of(samples, recent_inputs(samples, lags), y, degree), in_sample).r2[:, None]
 
 
+def read_with_controls(
+    samples: Samples,
+    y: Tensor,
+    sites: Sequence[str],
+    degree: int = 1,
+    in_sample: float | None = None,
+    among: Sequence[float] = STRENGTHS,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """`read` on the model, and each of its three controls by name."""
+    subject = samples.subject
+    shuffled = y[subject.rng("shuffle").permutation(len(y))]
+    both = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, in_sample, among)
+    real, by_chance = both.tensor_split(2, 3)
+    return real, {
+        "untrained": read(samples, y, sites, subject.trained.untrained, degree, in_sample, among),
+        "inputs": read_inputs(samples, y, degree, in_sample),
+        "shuffled": by_chance,
+    }
+
+
 def recent_inputs(samples: Samples, lags: int) -> Tensor:
     """At each position, the newest inputs side by side."""
     visible, lags = samples.subject.network.visible(samples.obs), min(lags, samples.context)

@@ -15,8 +15,7 @@ from studyrunner.analyses.readout import (
     Targets,
     intermediates,
     moments_of,
-    read,
-    read_inputs,
+    read_with_controls,
     recent_inputs,
 )
 from studyrunner.analyses.ridge import FIRM, fit
@@ -64,18 +63,14 @@ def _late(targets: Targets, r2: torch.Tensor, name: str) -> Scores:
 def _look_inside(samples: Samples, targets: Targets, evidence: dict[str, Evidence]) -> None:
     subject, y = samples.subject, targets.values
     sites = subject.network.sites
-    shuffled = y[subject.rng("shuffle").permutation(len(y))]
-    real, by_chance = read(samples, torch.cat([y, shuffled], 2), sites, among=FIRM).tensor_split(2, 3)
-    controls = [
-        by_chance,
-        read(samples, y, sites, subject.trained.untrained, among=FIRM),
-        read_inputs(samples, y),
-    ]
+    real, controls = read_with_controls(samples, y, sites, among=FIRM)
     present = [h for h in subject.hypotheses if targets.columns.get(h.label)]
     for h in present:
         scores, one = _late(targets, real, h.label), evidence[h.label]
         one.values["encoding"] = scores.score
-        one.values["encoding_control"] = max(_late(targets, control, h.label).score for control in controls)
+        one.values["encoding_control"] = max(
+            _late(targets, control, h.label).score for control in controls.values()
+        )
         order = scores.by_site[0].nan_to_num(-math.inf).argsort(descending=True, stable=True)[:SITES]
         one.values |= causal_evidence(samples, targets, h.label, h.spec, [sites[index] for index in order])
         rank = len(targets.independent(h.label))
