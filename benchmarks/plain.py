@@ -8,6 +8,8 @@ from sklearn.linear_model import Ridge
 from torch import nn
 from torch.nn import functional
 
+from studyrunner.models.learner import learning_rate
+
 
 class Block(nn.Module):
     def __init__(self, a):
@@ -16,7 +18,7 @@ class Block(nn.Module):
             nn.LayerNorm(a.width, bias=a.bias) if a.norm == "layer" else nn.Identity() for _ in "ab"
         )
         self.qkv, self.out = nn.Linear(a.width, 3 * a.width, a.bias), nn.Linear(a.width, a.width, a.bias)
-        activation = nn.SiLU() if a.activation == "silu" else nn.GELU()
+        activation = {"silu": nn.SiLU(), "gelu": nn.GELU(), "gelu_tanh": nn.GELU("tanh")}[a.activation]
         self.mlp = nn.Sequential(
             nn.Linear(a.width, 4 * a.width, a.bias), activation, nn.Linear(4 * a.width, a.width, a.bias)
         )
@@ -38,33 +40,40 @@ class Transformer(nn.Module):
         self.rest = nn.Sequential(
             *(Block(a) for _ in range(a.layers)), final, nn.Linear(a.width, features, a.bias)
         )
+        if a.init == "gpt2":
+            for name, weight in self.named_parameters():
+                residual = ".out." in name or ".mlp.2." in name
+                if weight.ndim == 2:
+                    nn.init.normal_(weight, std=0.02 / (2 * a.layers if residual else 1) ** 0.5)
 
     def forward(self, x):
         return self.rest(self.embed(x) + self.positions)
 
 
-def training_step(model, obs):
-    """A function that takes one step of the model's recipe on `obs` (trajectory, time, feature)."""
-    recipe, network = model.training, Transformer(model.architecture, obs.shape[2], model.context)
-    kind = pytorch_optimizer.SOAP if recipe.optimizer == "soap" else torch.optim.AdamW
-    optimiser = kind(network.parameters(), recipe.lr, weight_decay=0)
-    keep = 1 if model.last_only else model.context
+class Training:
+    """The model's recipe on `obs` (trajectory, time, feature), on the device that holds `obs`."""
 
-    def step():
-        starts = torch.randint(obs.shape[1] - model.context, (model.batch, 1))
-        windows = obs[torch.randint(len(obs), (model.batch, 1)), starts + torch.arange(model.context + 1)]
-        x = (
-            windows[:, :-1] + recipe.noise * torch.randn_like(windows[:, :-1])
-            if recipe.noise
-            else windows[:, :-1]
-        )
-        optimiser.zero_grad()
-        functional.mse_loss(network(x)[:, -keep:], windows[:, -keep:]).backward()
+    def __init__(self, model, obs):
+        self.model, self.obs, self.done = model, obs, 0
+        self.network = Transformer(model.architecture, obs.shape[2], model.context).to(obs.device)
+        kind = pytorch_optimizer.SOAP if model.training.optimizer == "soap" else torch.optim.AdamW
+        self.optimiser = kind(self.network.parameters(), model.training.lr, weight_decay=0)
+
+    def step(self):
+        model, obs, recipe = self.model, self.obs, self.model.training
+        rows = torch.randint(len(obs), (model.batch, 1), device=obs.device)
+        starts = torch.randint(obs.shape[1] - model.context, (model.batch, 1), device=obs.device)
+        windows = obs[rows, starts + torch.arange(model.context + 1, device=obs.device)]
+        x, keep = windows[:, :-1], 1 if model.last_only else model.context
+        if recipe.noise:
+            x = x + recipe.noise * torch.randn_like(x)
+        self.optimiser.zero_grad()
+        functional.mse_loss(self.network(x)[:, -keep:], windows[:, -keep:]).backward()
         if recipe.clip:
-            nn.utils.clip_grad_norm_(network.parameters(), recipe.clip)
-        optimiser.step()
-
-    return step
+            nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip)
+        self.optimiser.param_groups[0]["lr"] = learning_rate(recipe, self.done)
+        self.optimiser.step()
+        self.done += 1
 
 
 def orbits(count):

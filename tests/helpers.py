@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from torch import nn
 
 from studyrunner.analyses.apply import analyse
@@ -11,7 +12,7 @@ from studyrunner.analyses.subject import Subject, Trained
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.produce import trajectories
 from studyrunner.errors import InputError
-from studyrunner.models.training import Trainer, initial
+from studyrunner.models.training import fit, initial
 from studyrunner.spec.load import load_study
 
 ROOT = Path(__file__).parent.parent
@@ -46,6 +47,13 @@ analyses:
   fit:
     type: accuracy
 """
+ARCHITECTURES = ["{heads: 2, width: 8}", "{type: mlp}", "{type: gru}", "{type: lstm}"]
+OPTIONS = {  # what these analyses need, to run on it quickly
+    "measure": "metrics: {m: mean(pred)}, plots: [{type: binned, x: x, y: v}, {type: line, x: step, y: pred}, {type: histogram, x: obs}]",
+    "intervene": "set: {omega: 2}",
+    "inductive_bias": "tasks: 1, steps: 2",
+}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CLAIM = "claims:\n  learns: {value: fit.mse(), below: 10}\n"
 
 
@@ -76,10 +84,7 @@ def prepared(analysis, *sets, text=SPRING, core=None, train=False):
     if core:
         network.core = core
     if train:
-        trainer = Trainer(network, training, 1)
-        while not trainer.finished:
-            trainer.step()
-        trainer.finish()
+        fit(network, training, 1)
     splits = {name: trajectories(split) for name, split in step.splits.items()}
     return Subject(
         Trained(network, training, 1), splits, step.hypotheses, step.predictions

@@ -11,14 +11,9 @@ from studyrunner.errors import StepError
 from studyrunner.results.runs import Run, Runs
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.study import Variant
-from tests.helpers import PLANTED, SPRING, Planted, findings, prepared, study
+from tests.helpers import OPTIONS, PLANTED, SPRING, Planted, findings, prepared, study
 
 COAST = Planted(output=lambda x: 2 * x - x.roll(1, 1))
-OPTIONS = {
-    "measure": "metrics: {m: mean(pred)}, plots: [{type: binned, x: x, y: v}, {type: line, x: step, y: pred}, {type: histogram, x: obs}]",
-    "intervene": "set: {omega: 2}",
-    "inductive_bias": "tasks: 1, steps: 2",
-}
 
 
 @pytest.mark.parametrize("name", Analysis.built_in())

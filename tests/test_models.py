@@ -1,23 +1,17 @@
-import copy
 from pathlib import Path
 
 import numpy as np
 import pytest
-import pytorch_optimizer
 import safetensors.torch
 import torch
 from torch.nn import functional
 
 from studyrunner.errors import StepError
 from studyrunner.models.layers import Pass
-from studyrunner.models.optimiser import Optimiser
-from studyrunner.models.training import Trainer, initial, learning_rate
+from studyrunner.models.training import initial
 from studyrunner.models.transformer import attend
 from studyrunner.models.weights import save_weights
-from studyrunner.spec.models import Training
-from tests.helpers import data, findings, prepared, study, write
-
-ARCHITECTURES = ["{heads: 2, width: 8}", "{type: mlp}", "{type: gru}", "{type: lstm}"]
+from tests.helpers import ARCHITECTURES, data, findings, prepared, study, write
 
 
 def network(*sets):
@@ -63,39 +57,6 @@ def test_a_block_agrees_with_torchs_encoder_layer():
     )
 
 
-@pytest.mark.parametrize("soap", [True, False])
-def test_the_optimiser_agrees_with_the_libraries(soap):
-    generator = torch.Generator().manual_seed(0)
-    # Square matrices, so that the eigenbases are unique.
-    ours = [
-        torch.randn(shape, generator=generator, dtype=torch.float64)
-        for shape in ((4, 4), (3,), (4, 4), (3, 3))
-    ]
-    theirs = copy.deepcopy(ours)
-    optimiser = Optimiser(ours, soap, weight_decay=0 if soap else 0.1, clip=1)
-    reference = (
-        pytorch_optimizer.SOAP(theirs, 0.01, weight_decay=0)
-        if soap
-        else torch.optim.AdamW(theirs, 0.01, weight_decay=0.1)
-    )
-    for _ in range(35):
-        for parameter in theirs:
-            parameter.grad = torch.randn(parameter.shape, generator=generator, dtype=torch.float64)
-        gradients = {id(mine): other.grad.clone() for mine, other in zip(ours, theirs, strict=True)}
-        optimiser.step([gradients[id(parameter)] for parameter in optimiser.parameters], 0.01)
-        torch.nn.utils.clip_grad_norm_(theirs, 1)
-        reference.step()
-    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
-
-
-def test_schedules():
-    rates = {
-        name: [learning_rate(Training(lr=1, steps=1000, schedule=name), s) for s in (49, 200, 650)]
-        for name in ("linear", "step")
-    }
-    assert rates == {"linear": [0.5, 1, pytest.approx(0.5)], "step": [0.5, 1, 0.1]}
-
-
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("feed", ["observe=[x, v]", "tokens=[x, v]"])
 def test_architectures_are_causal_and_fire_their_declared_sites(architecture, feed):
@@ -136,31 +97,6 @@ def test_units_and_offsets_do_not_matter(observed, unit):
         findings("{type: accuracy}", f"systems.spring.observe=[{o}]", train=True) for o in ("x, v", observed)
     )
     assert scaled.get("mse", split="test") / unit == pytest.approx(plain.get("mse", split="test"), rel=0.05)
-
-
-def trainer(*sets):
-    return Trainer(network(*sets), data(*sets, split="train"), 1)
-
-
-def test_training_resumes_to_the_same_bits():
-    whole, resumed = (trainer("models.small.training.noise=0.1") for _ in range(2))
-    for step in range(60):
-        whole.step()
-        if step == 24:
-            resumed.restore(copy.deepcopy(whole.snapshot()))
-    while not resumed.finished:
-        resumed.step()
-    assert (
-        torch.equal(whole.optimiser.values, resumed.optimiser.values) and whole.finish() == resumed.finish()
-    )
-
-
-def test_training_stops_at_a_target_loss():
-    early = trainer("models.small.training={steps: 1000, stop_at: 0.1}")
-    while not early.finished:
-        early.step()
-    losses = early.finish()["loss"]
-    assert early.done < 1000 and losses[-1] <= 0.1 < min(losses[:-1])
 
 
 def test_saved_weights_load_with_their_normalisation():

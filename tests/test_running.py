@@ -6,15 +6,13 @@ import sys
 from pathlib import Path
 
 import jsonschema
-import numpy as np
 import pytest
 
 import studyrunner
-from studyrunner.engine import keys, produce
+from studyrunner.engine import keys
 from studyrunner.engine.graph import Graph
-from studyrunner.engine.store import Store
-from studyrunner.models.training import Trainer
-from tests.helpers import CLAIM, ROOT, SPRING, cli, computed, read_json, study, write
+from studyrunner.spec.analysis import Analysis
+from tests.helpers import CLAIM, OPTIONS, ROOT, SPRING, cli, computed, needs_gpu, read_json, study, write
 
 STUDY = SPRING + "  plot:\n    type: measure\n    plots: [{type: scatter, x: x, y: 'pred[0]'}]\n" + CLAIM
 RESULTS = Path("reports/spring/results.json")
@@ -168,27 +166,18 @@ def test_only_keeps_the_results_that_still_hold():
     assert stale.report.results.claims[0].status == "undefined"
 
 
-def test_training_resumes_from_its_checkpoint(monkeypatch):
-    step, stores, steps_taken = Graph(study()).trainings["small", 1], [Store(Path(name)) for name in "ab"], []
-    monkeypatch.setattr(produce, "CHECKPOINT_SECONDS", 0)
-    take = Trainer.step
-
-    def counted(trainer):
-        steps_taken.append(trainer.done)
-        if len(steps_taken) == 90:
-            raise KeyboardInterrupt
-        take(trainer)
-
-    monkeypatch.setattr(Trainer, "step", counted)
-    for store in stores:
-        store.items.mkdir(parents=True)
-        produce.run_simulation(step.data, store)
-    produce.run_training(step, stores[0])
-    with pytest.raises(KeyboardInterrupt):
-        produce.run_training(step, stores[1])
-    produce.run_training(step, stores[1])
-    assert steps_taken[90:] == list(range(29, 60))
-    np.testing.assert_equal(*(store.arrays(step.key) for store in stores))
+@needs_gpu
+def test_every_analysis_runs_on_a_gpu_to_the_same_bytes_whatever_trained_beside_it():
+    every = "".join(f"  {name}: {{type: {name}, {OPTIONS.get(name, '')}}}\n" for name in Analysis.built_in())
+    sets = ["models.small.training.noise=0.1", "hypotheses.exact.linear_map=[M]"]
+    write(SPRING + every)
+    first = studyrunner.run("study.yaml", set=sets, device="auto", jobs=2)
+    assert first.report.run.hardware["device"] == "cuda" and not first.failures
+    for seeds in ("[2, 5]", "[1, 2]"):
+        studyrunner.run(
+            "study.yaml", set=[*sets, f"seeds={seeds}"], device="cuda", jobs=1, cache="other", out="again"
+        )
+    assert RESULTS.read_bytes() == Path("again/results.json").read_bytes()
 
 
 def test_an_entry_point_adds_an_analysis(monkeypatch):

@@ -9,7 +9,7 @@ from studyrunner.expr.functions import entries
 from studyrunner.models.layers import Pass
 from studyrunner.models.network import Network
 from studyrunner.models.optimiser import Optimiser
-from studyrunner.models.training import learning_rate
+from studyrunner.models.learner import learning_rate
 from studyrunner.spec.models import Model, Training
 
 CLUTTER = 6  # hidden units that hold random functions of the input
@@ -134,7 +134,7 @@ def imitator(train, estimates, used, architecture, seed, steps=2000):
     basis = torch.linalg.qr(
         torch.from_numpy(rng.standard_normal((architecture["width"], held.shape[2])))
     ).Q.float()
-    optimiser = Optimiser(list(network.parameters()), soap=True, clip=1)
+    optimiser = Optimiser(list(network.parameters()), soap=True)
     carried = []
 
     def swap(name, value):

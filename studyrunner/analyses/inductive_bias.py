@@ -53,7 +53,7 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
     # Centred and scaled, so that the same rate suits a site of any size.
     mean, scale = start.mean(0), start.var(0).mean().sqrt() + 1e-12
     head = nn.Parameter(start.new_zeros(start.shape[1] + 1))
-    optimiser = Optimiser([head, *(p for p in network.parameters() if p.requires_grad)], soap=False, clip=1)
+    optimiser = Optimiser([head, *(p for p in network.parameters() if p.requires_grad)], soap=False)
 
     def logits(inputs: Tensor) -> Tensor:
         return 10 * ((features(inputs) - mean) / scale @ head[1:] + head[0])

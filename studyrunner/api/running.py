@@ -92,10 +92,10 @@ def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> 
 
 
 @contextlib.contextmanager
-def _pool(jobs: int | None, cluster: str | None, store: Store) -> Iterator[Pool]:
+def _pool(jobs: int | None, cluster: str | None, store: Store, device: str) -> Iterator[Pool]:
     if jobs is not None and jobs < 1:
         raise InputError(Problem("must be at least 1", Place("--jobs")))
-    with contextlib.closing(Cluster(cluster, store.root) if cluster else Pool(jobs)) as pool:
+    with contextlib.closing(Cluster(cluster, store.root) if cluster else Pool(jobs, device)) as pool:
         yield pool
 
 
@@ -112,9 +112,9 @@ def plan(
 ) -> Plan:
     """Try every step on a few trajectories, and estimate what a run would take. Writes nothing."""
     spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
-    _, steps = _graph(spec, device, only, trust_code)
+    graph, steps = _graph(spec, device, only, trust_code)
     pending = [step for step in steps if not store.has(step.key)]
-    with _pool(jobs, None, store) as pool:
+    with _pool(jobs, None, store, graph.device) as pool:
         costs = try_out(spec, pending, pool)
         planned = [
             PlannedStep(step.kind, step.part, step.name, False, cost.seconds, cost.bytes / 1e6)
@@ -150,7 +150,7 @@ def run(
     for target in (out, folder.previous(out)):
         folder.check_writable(target)
     pages.check_syntax(user_templates(spec.report.template))
-    with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store) as pool:
+    with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store, graph.device) as pool:
         pending = [step for step in steps if not store.has(step.key)]
         if pending:
             progress.phase("Trying each step on a few trajectories")

@@ -13,7 +13,7 @@ PACKAGE = Path(__file__).parent.parent
 # Later steps hash the keys of earlier ones, so each lists only what it adds.
 SOURCES = {
     "simulate": ("expr/*.py", "systems/*.py", "spec/systems.py", "spec/columns.py", "engine/produce.py"),
-    "train": ("models/*.py", "spec/models.py"),
+    "train": ("models/*.py", "spec/models.py", "engine/crews.py", "engine/fitting.py"),
     "analyse": (
         "analyses/*.py",
         "results/*.py",

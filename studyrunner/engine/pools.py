@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from studyrunner.engine import worker
+from studyrunner.engine.crews import WORKER_BYTES
 from studyrunner.engine.keys import SOURCES, fingerprint
 from studyrunner.errors import InputError
 
@@ -19,7 +20,6 @@ _ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS"
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take importing torch for a leak, and restart
-    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
 }
 
 
@@ -27,8 +27,8 @@ class Pool:
     """Local processes, started when first needed. Each has an executor of its own, so that a death
     takes only its own task along. Submit at most `size` tasks at a time."""
 
-    def __init__(self, jobs: int | None = None) -> None:
-        self.jobs = jobs
+    def __init__(self, jobs: int | None = None, device: str = "cpu") -> None:
+        self.jobs, self.device = jobs, device
         self.slots: dict[Any, Future[Any]] = {}
 
     @property
@@ -37,6 +37,12 @@ class Pool:
             import loky
 
             self.jobs = int(loky.cpu_count(only_physical_cores=True))
+            if self.device == "cuda":
+                import torch
+
+                self.jobs = max(
+                    1, min(self.jobs, int(torch.cuda.get_device_properties().total_memory / WORKER_BYTES))
+                )
         return self.jobs
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:

@@ -1,9 +1,8 @@
-"""What a worker does for a simulation or a training step."""
+"""What a worker does for a simulation, and reading back what steps stored."""
 
 from __future__ import annotations
 
 import functools
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +17,6 @@ from studyrunner.systems.trajectories import Trajectories
 if TYPE_CHECKING:
     from studyrunner.models.network import Network
 
-CHECKPOINT_SECONDS = 10
 PREVIEW = (5, 400)  # trajectories and steps for the report
 
 
@@ -70,33 +68,3 @@ def stored_network(step: Train, store: Store) -> Network:
 
     network = Network(step.model.spec, stored_trajectories(step.data, store), step.seed)
     return from_arrays(network, store.arrays(step.key))
-
-
-def run_training(step: Train, store: Store) -> None:
-    from studyrunner.models.training import Trainer, flushing_denormals, initial
-    from studyrunner.models.weights import to_arrays
-
-    data, training = stored_trajectories(step.data, store), step.model.spec.training
-    network, curve, checkpoint = initial(step.model.spec, data, step.seed), None, f"{step.key}.checkpoint"
-    if training:
-        trainer = Trainer(network, data, step.seed, step.device)
-        if store.has(checkpoint):
-            trainer.restore(store.arrays(checkpoint))
-        saved = reported = time.monotonic()
-        with flushing_denormals():
-            while not trainer.finished:
-                trainer.step()
-                if (now := time.monotonic()) > reported + 0.5:
-                    store.report_progress(step.key, trainer.done / training.steps)
-                    reported = now
-                if now > saved + CHECKPOINT_SECONDS:
-                    store.save(checkpoint, {"step": trainer.done}, trainer.snapshot())
-                    saved = now
-        curve = trainer.finish()
-    store.save(
-        step.key,
-        {"parameters": sum(p.numel() for p in network.parameters()), "curve": curve},
-        to_arrays(network),
-    )
-    for path in (store.path(checkpoint), store.path(step.key, "progress")):
-        path.unlink(missing_ok=True)

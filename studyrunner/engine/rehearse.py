@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 
@@ -13,8 +14,9 @@ from studyrunner.analyses.subject import POINTS, Subject, Trained
 from studyrunner.engine.graph import Analyse, Train
 from studyrunner.engine.trial import BASE_BYTES, Cost
 from studyrunner.errors import StepError
+from studyrunner.models.learner import Learner
 from studyrunner.models.network import Network
-from studyrunner.models.training import Trainer, initial
+from studyrunner.models.training import Objective, Trainer, Windows, initial
 from studyrunner.results.runs import Run, Runs
 from studyrunner.spec.models import Architecture, Python
 from studyrunner.systems.trajectories import Trajectories
@@ -24,14 +26,30 @@ LARGE = 1e9  # multiplications in one, at most
 OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
 
 
-def _refuse_if_too_large(what: str, needed: float) -> None:
-    available = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
-    )
+def _refuse_if_too_large(what: str, needed: float, device: str = "cpu") -> None:
+    where, available = "this machine", math.inf
+    if device == "cuda":
+        where, available = "the GPU", torch.cuda.get_device_properties().total_memory
+    elif hasattr(os, "sysconf"):
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > available:
         raise StepError(
-            f"{what} would take about {needed / 1e9:,.0f} GB of memory, and this machine has {available / 1e9:.0f} GB"
+            f"{what} would take about {needed / 1e9:,.0f} GB of memory, and {where} has {available / 1e9:.0f} GB"
         )
+
+
+def _kept_for_backward(network: Network, windows: Windows, batch: int) -> int:
+    weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
+    saved: dict[int, int] = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.untyped_storage().data_ptr() not in weights:
+            saved[tensor.data_ptr()] = tensor.nbytes
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        Objective(network.train())(*windows.take(torch.zeros(batch, dtype=torch.long)))
+    return sum(saved.values())
 
 
 def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
@@ -46,30 +64,22 @@ def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
     rows, starts = (part[:: max(1, len(part) // 4)][:4] for part in data.runs(spec.context + data.ahead))
     network.check_causal(data.scope(rows, starts[:, None] + torch.arange(spec.context).numpy(), torch)["obs"])
     seconds, memory = 0.0, BASE_BYTES + copies * sum(p.numel() for p in network.parameters())
+    network.core.to(step.device)
     if spec.training:
-        trainer = Trainer(network, data, step.seed, step.device)
+        windows, learner = Windows(network, data, step.device), Learner(network, step.seed)
         # A rate that is too high is that model's failure later, not a fault in the study.
-        trainer.training = spec.training.model_copy(update={"lr": 1e-9})
+        learner.training = spec.training.model_copy(update={"lr": 1e-9})
         positions = min(POSITIONS, int(LARGE / spec.architecture.size(spec.context)))
-        trainer.batch = max(1, min(spec.batch, positions // spec.context))
-        saved: dict[int, int] = {}
-
-        def note(tensor: torch.Tensor) -> torch.Tensor:
-            if tensor.untyped_storage().data_ptr() != trainer.optimiser.values.data_ptr():
-                saved[tensor.data_ptr()] = tensor.nbytes
-            return tensor
-
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            trainer.step()
-        memory += 2 * sum(saved.values()) * spec.batch / trainer.batch
-        _refuse_if_too_large("training with this batch", memory)
-        times = []
-        for _ in range(min(4, spec.training.steps - 1)):
-            began = time.perf_counter()
-            trainer.step()
-            times.append(time.perf_counter() - began)
-        seconds = 1.1 * min(times, default=0) * spec.batch / trainer.batch * spec.training.steps
-        network.eval()
+        batch = max(1, min(spec.batch, positions // spec.context))
+        memory += 2 * _kept_for_backward(network, windows, batch) * spec.batch / batch
+        _refuse_if_too_large("training with this batch", memory, step.device)
+        batch = batch if step.device == "cpu" else spec.batch  # a GPU's time is far from proportional
+        trainer = Trainer([learner], windows, batch)
+        began = time.perf_counter()
+        trainer.launch()
+        trainer.collect()
+        learner.finish()
+        seconds = (time.perf_counter() - began) / learner.done * spec.batch / batch * spec.training.steps
     return Trained(network, data, step.seed), Cost(seconds, memory)
 
 

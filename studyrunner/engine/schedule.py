@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from studyrunner.engine import trial, worker
-from studyrunner.engine.graph import Analyse, Step, Summarise
+from studyrunner.engine.crews import crews
+from studyrunner.engine.graph import Analyse, Step, Summarise, Train
 from studyrunner.engine.keys import key
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.store import Store
@@ -93,6 +94,11 @@ class _Task:
     waits_for: set[str] = field(default_factory=set)
     tries: int = 0
 
+    @property
+    def name(self) -> str:
+        first, others = self.steps[0], len(self.steps) - 1
+        return f"{first.kind} {first.name}" + f" and {others} more" * (others > 0)
+
 
 class Scheduler:
     """Steps with one key are computed once. `failures` has a message for each key that could not be."""
@@ -110,8 +116,13 @@ class Scheduler:
         self.failures: dict[str, str] = {}
         self.partial: dict[str, str] = {}  # a summary's key to the key of its version with gaps
         steps = {step.key: step for step in pending}
-        bundles = grouped(
-            steps.values(), lambda step: (step.trained.key,) if isinstance(step, Analyse) else step.key
+        bundles: list[Any] = crews(
+            (step for step in steps.values() if isinstance(step, Train)),
+            lambda step: costs[step.key].bytes - trial.BASE_BYTES,
+        )
+        bundles += grouped(
+            (step for step in steps.values() if not isinstance(step, Train)),
+            lambda step: (step.trained.key,) if isinstance(step, Analyse) else step.key,
         )
         tasks = [_Task(bundle, sum(costs[step.key].seconds for step in bundle)) for bundle in bundles]
         self.total, self.done = sum(task.seconds for task in tasks), 0.0
@@ -138,7 +149,7 @@ class Scheduler:
             self.progress.advance(
                 self.done + partly,
                 self.total,
-                [f"{t.steps[0].kind} {t.steps[0].name}" for t in running.values()],
+                [task.name for task in running.values()],
             )
             for future in wait(running, 0.5, FIRST_COMPLETED).done:
                 task = running.pop(future)

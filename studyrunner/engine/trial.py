@@ -113,7 +113,7 @@ def attempt(steps: Sequence[Step]) -> Outcome:
             assert isinstance(steps[0], Simulate)
             data(steps[0])
             return outcome
-        load_torch()
+        load_torch(train.device)
         from studyrunner.engine import rehearse
 
         where = ("models", train.model.name)

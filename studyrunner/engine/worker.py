@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import functools
 import os
@@ -10,9 +11,9 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from studyrunner.engine import produce
 from studyrunner.engine.graph import Analyse, Simulate, Step, Summarise, Train
@@ -34,10 +35,15 @@ def start(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def load_torch() -> None:
+@functools.cache
+def load_torch(device: str = "cpu") -> None:
     import torch
 
     torch.set_num_threads(1)
+    if device == "cuda":
+        from studyrunner.models.lane import prepare_cuda
+
+        prepare_cuda()
 
 
 def explain(error: Exception) -> StepError:
@@ -67,43 +73,54 @@ def peak_mb() -> float | None:
 
 
 def perform(steps: Sequence[Step], store: Store, failures: Mapping[str, str]) -> list[StepRecord]:
-    """The analyses of one model come as one task, and share its activations."""
+    """A task is a crew of trainings, or the analyses of one model, which share its activations, or one step."""
     loaded: dict[str, Any] = {}
 
-    def work(step: Step) -> Callable[[], None]:
+    def work(batch: list[Step]) -> Iterable[tuple[Step, StepError]]:
+        step = batch[0]
         if isinstance(step, Simulate):
-            return functools.partial(produce.run_simulation, step, store)
-        load_torch()
-        if isinstance(step, Train):
-            return functools.partial(produce.run_training, step, store)
-        from studyrunner.engine import examine
+            produce.run_simulation(step, store)
+        elif isinstance(step, Train):
+            load_torch(step.device)
+            from studyrunner.engine import fitting
 
-        if isinstance(step, Summarise):
-            return functools.partial(examine.run_summary, step, store, failures)
-        assert isinstance(step, Analyse)
-        if not loaded:
-            loaded["trained"] = examine.load_trained(step.trained, store)
-        return functools.partial(examine.run_analysis, step, store, loaded["trained"])
+            return fitting.run_trainings(cast(list[Train], batch), store)
+        else:
+            load_torch(step.trained.device if isinstance(step, Analyse) else "cpu")
+            from studyrunner.engine import examine
+
+            if isinstance(step, Summarise):
+                examine.run_summary(step, store, failures)
+            elif isinstance(step, Analyse):
+                if not loaded:
+                    loaded["trained"] = examine.load_trained(step.trained, store)
+                examine.run_analysis(step, store, loaded["trained"])
+        return ()
 
     records = []
-    for step in steps:
-        began, cached, failure = time.perf_counter(), False, None
+    for batch in [list(steps)] if isinstance(steps[0], Train) else [[step] for step in steps]:
+        began, wanted = time.perf_counter(), batch
+        errors: dict[Step, StepError] = {}
         try:
-            with store.lock(step.key):
-                # Another run may have computed it while this one waited.
-                if not (cached := store.has(step.key)):
-                    work(step)()
+            with contextlib.ExitStack() as locks:
+                for key in sorted(
+                    step.key for step in batch
+                ):  # in one order, so that two runs cannot deadlock
+                    locks.enter_context(store.lock(key))
+                # Another run may have computed some while this one waited.
+                if wanted := [step for step in batch if not store.has(step.key)]:
+                    errors.update(work(wanted))
         except Exception as error:
-            failure = str(explain(error))
-        seconds = round(time.perf_counter() - began, 3)
-        records.append(
+            errors = {step: explain(error) for step in wanted if not store.has(step.key)} | errors
+        records += [
             StepRecord(
                 kind=step.kind,
                 name=step.name,
-                cached=cached,
-                seconds=seconds,
+                cached=step not in wanted,
+                seconds=round((time.perf_counter() - began) / len(batch), 3),
                 peak_mb=peak_mb(),
-                error=failure,
+                error=str(errors[step]) if step in errors else None,
             )
-        )
+            for step in batch
+        ]
     return records

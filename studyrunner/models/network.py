@@ -19,6 +19,15 @@ from studyrunner.systems.trajectories import Trajectories, stream
 PLAIN = Pass()
 
 
+@functools.cache  # a recorded step cannot copy to the device, and points at these
+def _constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=dtype, device=device)
+
+
+def _select(value: Tensor, axis: int, indices: list[int]) -> Tensor:
+    return torch.stack([value.select(axis, index) for index in indices], axis)
+
+
 class Network(nn.Module):
     """Wraps an architecture's core with normalisation, tokens and bins.
 
@@ -90,12 +99,12 @@ class Network(nn.Module):
     def raw(self, x: Tensor, run: Pass) -> Tensor:
         """From normalised inputs to normalised predictions, or logits (..., bin) if it has bins."""
         bins, keep = self.model.bins, run.keep
-        x = functional.one_hot(self.binned(x), bins).to(x.dtype) if bins else x[..., None]
+        x = (self.binned(x)[..., None] == torch.arange(bins, device=x.device)).to(x) if bins else x[..., None]
         if self.tokens:
             x = functional.pad(x.flatten(1, 2), (0, 0, self.lead, -self.unread))
             tap = run.tap if run.tap is PLAIN.tap else functools.partial(self._by_step, run)
             out = self._steps(self.core(x, replace(run, tap=tap, keep=keep and keep * self.tokens)))
-            out = out[:, :, [index - 1 + self.unread for index in self.predicted]]
+            out = _select(out, 2, [index - 1 + self.unread for index in self.predicted])
         else:
             out = self.core(x.flatten(2), run).unflatten(2, (len(self.predicted), -1))
         out = out[:, -keep:] if keep and out.shape[1] > keep else out
@@ -106,12 +115,15 @@ class Network(nn.Module):
         out = self.raw(x, run)
         if self.model.bins:
             return functional.cross_entropy(
-                out.flatten(0, 2), self.binned(target)[..., self.predicted].flatten()
+                out.flatten(0, 2), _select(self.binned(target), 2, self.predicted).flatten()
             )
-        return functional.mse_loss(out, target[..., self.predicted] if self.tokens else target)
+        return functional.mse_loss(out, _select(target, 2, self.predicted) if self.tokens else target)
 
     def binned(self, x: Tensor) -> Tensor:
-        index = (x - self.low.to(x)) / self.bin_width.to(x)
+        low, width = (
+            _constant(tuple(part.tolist()), x.dtype, x.device) for part in (self.low, self.bin_width)
+        )
+        index = (x - low) / width
         return index.nan_to_num().clamp(0, (self.model.bins or 1) - 1).long()
 
     def _steps(self, value: Tensor) -> Tensor:

@@ -1,14 +1,14 @@
-"""SOAP (Vyas et al. 2024) and AdamW over one flat buffer.
+"""SOAP (Vyas et al. 2024) and AdamW over one flat buffer, for one model or a stack of them.
 
 SOAP is Adam run in the eigenbases of each matrix's gradient covariances, G Gᵀ and Gᵀ G; with no bases it
 is AdamW. These models are so small that a loop over parameters costs more than the arithmetic, so
-matrices of one shape are stepped as a stack, and everything else in single operations on the buffer.
+matrices of one shape are stepped together, and everything else in single operations on the buffer.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -18,97 +18,147 @@ MAX_SIDE = 1024  # a larger matrix gets plain Adam
 EPS = 1e-8
 
 
-class Stack:
-    """The matrices of one shape: views (matrix, row, column) of the flat buffers, and their bases."""
+def orthonormal(product: Tensor, basis: Tensor) -> Tensor:
+    """Q of the QR factorisation of `product`, a covariance times `basis`, by two rounds of Cholesky QR.
 
-    def __init__(self, flat: Sequence[Tensor], span: slice, shape: tuple[int, ...]) -> None:
-        self.grad, self.mean, self.square, self.update = (buffer[span].view(-1, *shape) for buffer in flat)
-        self.covariances = [self.grad.new_zeros(len(self.grad), side, side) for side in shape]
+    CUDA factorises by QR one matrix at a time, but by Cholesky in batches. Adding a trace of `basis` gives
+    the full rank that it needs; it shifts the covariance's eigenvalues, and leaves the eigenvectors.
+    """
+    q = product.double()
+    q = torch.addcmul(q, basis, 1e-7 * q.norm(dim=(1, 2), keepdim=True) + 1e-60)
+    for _ in range(2):
+        gram = q.mT @ q
+        gram.diagonal(dim1=1, dim2=2).mul_(1 + 1e-12)  # so that rounding cannot make it indefinite
+        q = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(gram).L.mT, q, upper=True, left=False)
+    return q
+
+
+class Matrices:
+    """The matrices of one shape, as (model x matrix, row, column), with their covariances and bases."""
+
+    def __init__(self, values: Tensor, span: slice, shape: tuple[int, ...]) -> None:
+        self.span, self.shape = span, shape
+        self.covariances = [values.new_zeros(len(self.of(values)), side, side) for side in shape]
         self.bases = [torch.zeros_like(covariance) for covariance in self.covariances]
 
-    def rotate(self, value: Tensor, out: Tensor) -> None:
-        torch.bmm(torch.bmm(self.bases[0].mT, value), self.bases[1], out=out)
+    def of(self, flat: Tensor) -> Tensor:
+        return flat[:, self.span].reshape(-1, *self.shape)
 
-    def rotate_back(self, value: Tensor) -> None:
-        torch.bmm(torch.bmm(self.bases[0], value), self.bases[1].mT, out=value)
+    def rotate(self, value: Tensor) -> Tensor:
+        return torch.bmm(torch.bmm(self.bases[0].mT, value), self.bases[1])
 
-    def observe(self, decay: float) -> None:
-        self.covariances[0].baddbmm_(self.grad, self.grad.mT, beta=decay, alpha=1 - decay)
-        self.covariances[1].baddbmm_(self.grad.mT, self.grad, beta=decay, alpha=1 - decay)
+    def rotate_back(self, value: Tensor) -> Tensor:
+        return torch.bmm(torch.bmm(self.bases[0], value), self.bases[1].mT)
+
+    def observe(self, grad: Tensor, decay: float) -> None:
+        self.covariances[0].baddbmm_(grad, grad.mT, beta=decay, alpha=1 - decay)
+        self.covariances[1].baddbmm_(grad.mT, grad, beta=decay, alpha=1 - decay)
 
     def start(self) -> None:
         for covariance, basis in zip(self.covariances, self.bases, strict=True):
-            basis.copy_(torch.linalg.eigh(covariance.cpu().double()).eigenvectors.flip(-1))
+            # A model that is not finite fails by its loss, and must not take its neighbours along.
+            basis.copy_(torch.linalg.eigh(covariance.cpu().nan_to_num().double()).eigenvectors.flip(-1))
 
-    def refresh(self) -> None:
-        """One power iteration. Both moments are held in the rotated space, and follow the bases."""
-        self.rotate_back(self.mean)
+    def refresh(self, square: Tensor) -> Tensor:
+        """One power iteration. Gives the second moment in the order of the new bases."""
         for axis, (covariance, basis) in enumerate(zip(self.covariances, self.bases, strict=True)):
             product = covariance @ basis
             order = (basis * product).sum(1).argsort(dim=1, descending=True, stable=True)
-            self.square.copy_(self.square.take_along_dim(order.unsqueeze(2 - axis), 1 + axis))
-            basis.copy_(torch.linalg.qr(product.take_along_dim(order[:, None], 2)).Q)
-        self.rotate(self.mean, self.mean)
+            square = square.gather(1 + axis, order.unsqueeze(2 - axis).expand_as(square))
+            columns = order[:, None].expand_as(basis)
+            if basis.is_cuda:
+                basis.copy_(orthonormal(product.gather(2, columns), basis.gather(2, columns)))
+            else:
+                basis.copy_(torch.linalg.qr(product.gather(2, columns).cpu()).Q)
+        return square
 
 
 class Optimiser:
-    """Moves the parameters into one buffer. Give `step` their gradients in the order of `parameters`."""
+    """Moves the parameters into one buffer (model, entry). Gradients come in the order of `parameters`.
 
-    def __init__(
-        self, parameters: Sequence[Tensor], soap: bool, weight_decay: float = 0, clip: float = 0
-    ) -> None:
+    If they are `stacked`, each parameter's first axis is the model. Nothing passes from one model to another.
+    """
+
+    def __init__(self, parameters: Sequence[Tensor], soap: bool, stacked: bool = False) -> None:
         def shape(parameter: Tensor) -> tuple[int, ...]:
-            matrix = (len(parameter), parameter[0].numel()) if soap and parameter.ndim > 1 else ()
+            own = parameter.shape[stacked:]
+            matrix = (own[0], math.prod(own[1:])) if soap and len(own) > 1 else ()
             return matrix if max(matrix, default=0) <= MAX_SIDE else ()
 
-        self.parameters = sorted(parameters, key=shape)
-        self.betas = (0.95, 0.95) if soap else (0.9, 0.999)
-        self.weight_decay, self.clip, self.count = weight_decay, clip, -1 if soap else 0
-        self.values = torch.cat([parameter.detach().reshape(-1) for parameter in self.parameters])
-        self.grad, self.mean, self.square, self.update = flat = [
-            torch.zeros_like(self.values) for _ in range(4)
-        ]
+        self.parameters, self.soap = sorted(parameters, key=shape), soap
+        self.models = len(parameters[0]) if stacked else 1
+        self.betas, self.count = (0.95, 0.95) if soap else (0.9, 0.999), -1 if soap else 0
+        self.values = self._flat([parameter.detach() for parameter in self.parameters])
+        self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
         spans: dict[tuple[int, ...], slice] = {}
         start = 0
         for parameter in self.parameters:
-            stop = start + parameter.numel()
-            parameter.data = self.values[start:stop].view_as(parameter)
+            stop = start + parameter.numel() // self.models
+            parameter.data = self.values[:, start:stop].view_as(parameter)
             spans[shape(parameter)] = slice(spans.get(shape(parameter), slice(start, stop)).start, stop)
             start = stop
-        self.stacks = [Stack(flat, span, sides) for sides, span in spans.items() if sides]
+        self.plain = spans.pop((), slice(0))
+        self.groups = [Matrices(self.values, span, sides) for sides, span in spans.items()]
 
     def state(self) -> list[Tensor]:
-        """Every tensor that, with `count`, decides the steps to come."""
-        return [
-            self.values,
-            self.mean,
-            self.square,
-            *(t for s in self.stacks for t in (*s.covariances, *s.bases)),
-        ]
+        """Views (model, entry) of every tensor that decides the steps to come, the values first."""
+        held = [tensor for group in self.groups for tensor in (*group.covariances, *group.bases)]
+        return [tensor.view(self.models, -1) for tensor in (self.values, self.mean, self.square, *held)]
+
+    def controls(self, count: int, lr: float, weight_decay: float, clip: float) -> tuple[float, ...]:
+        """All that differs between models, or between their steps, for update number `count`."""
+        correction = math.sqrt(1 - self.betas[1] ** count)
+        eps = EPS if self.soap else EPS * correction  # AdamW adds it after the correction, and SOAP before
+        return clip or math.inf, 1 - lr * weight_decay, -lr * correction / (1 - self.betas[0] ** count), eps
 
     @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor], lr: float) -> None:
-        beta1, beta2 = self.betas
-        torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.grad)
-        if self.clip:
-            self.grad.mul_((self.clip / (self.grad.norm() + 1e-6)).clamp_(max=1))
+    def start(self, gradients: Sequence[Tensor], controls: Tensor) -> None:
+        """Forget any steps so far, and set the bases from a first gradient."""
+        for tensor in self.state()[1:]:
+            tensor.zero_()
+        self._observe(self._clipped(gradients, controls[0]))
+        for group in self.groups:
+            group.start()
+
+    @torch.no_grad()
+    def update(self, gradients: Sequence[Tensor], controls: Tensor) -> None:
+        """`controls` is (control, model, 1)."""
+        clip, shrink, rate, eps = controls
+        grad = self._clipped(gradients, clip)
+        rotated = self._through(Matrices.rotate, grad)
+        self.mean.lerp_(rotated, 1 - self.betas[0])
+        self.square.lerp_(rotated.square(), 1 - self.betas[1])
+        direction = self._through(Matrices.rotate_back, self.mean / self.square.sqrt().add_(eps))
+        self.values.mul_(shrink).addcmul_(direction, rate)
+        self._observe(grad)
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Update the bases. Both moments are held in the rotated space, and follow them."""
+        mean = self._through(Matrices.rotate_back, self.mean)
+        self.square.copy_(self._through(Matrices.refresh, self.square))
+        self.mean.copy_(self._through(Matrices.rotate, mean))
+
+    def step(self, gradients: Sequence[Tensor], lr: float, weight_decay: float = 0, clip: float = 1) -> None:
+        """The parts above in their order, for a plain loop. SOAP's first gradient only sets the bases."""
         self.count += 1
-        if self.count > 0:  # SOAP's first gradient only sets the bases
-            self.update.copy_(self.grad)
-            for stack in self.stacks:
-                stack.rotate(stack.grad, stack.update)
-            self.mean.lerp_(self.update, 1 - beta1)
-            self.square.lerp_(self.update.square_(), 1 - beta2)
-            correction = math.sqrt(1 - beta2**self.count)
-            torch.div(self.mean, self.square.sqrt().add_(EPS), out=self.update)
-            for stack in self.stacks:
-                stack.rotate_back(stack.update)
-            if self.weight_decay:
-                self.values.mul_(1 - lr * self.weight_decay)
-            self.values.add_(self.update, alpha=-lr * correction / (1 - beta1**self.count))
-        for stack in self.stacks:
-            stack.observe(beta2)
-            if self.count == 0:
-                stack.start()
-            elif self.count % REFRESH == 0:
-                stack.refresh()
+        controls = self.values.new_tensor(self.controls(max(1, self.count), lr, weight_decay, clip))
+        (self.update if self.count else self.start)(gradients, controls)
+        if self.count and self.count % REFRESH == 0:
+            self.refresh()
+
+    def _flat(self, tensors: Sequence[Tensor]) -> Tensor:
+        return torch.cat([tensor.reshape(self.models, -1) for tensor in tensors], 1)
+
+    def _clipped(self, gradients: Sequence[Tensor], clip: Tensor) -> Tensor:
+        grad = self._flat(gradients)
+        return grad.mul_((clip / (grad.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1))
+
+    def _through(self, turn: Callable[[Matrices, Tensor], Tensor], flat: Tensor) -> Tensor:
+        if not self.groups:
+            return flat
+        return self._flat([flat[:, self.plain], *(turn(group, group.of(flat)) for group in self.groups)])
+
+    def _observe(self, grad: Tensor) -> None:
+        for group in self.groups:
+            group.observe(group.of(grad), self.betas[1])

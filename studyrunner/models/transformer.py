@@ -72,17 +72,22 @@ def _norm(options: Transformer) -> nn.LayerNorm | None:
     return nn.LayerNorm(options.width, bias=options.bias) if options.norm == "layer" else None
 
 
-@functools.lru_cache(maxsize=64)
+@functools.cache  # a recorded step points at these, so none may be dropped
 def _mask(queries: int, keys: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    return torch.full((queries, keys), -math.inf, dtype=dtype, device=device).triu(keys - queries + 1)
+    return torch.full((queries, keys), -math.inf, dtype=dtype).triu(keys - queries + 1).to(device)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """Causal attention, where the queries are the last positions. All are (batch, time, head, feature).
 
-    On a CPU, the fused kernel is the fastest only for long contexts.
+    The fused kernel is the fastest only for long contexts.
     """
     (batch, queries, heads, size), keys = q.shape, k.shape[1]
+    if keys > 160:
+        past = None if queries == keys else _mask(queries, keys, q.dtype, q.device)
+        return functional.scaled_dot_product_attention(
+            q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), past, is_causal=past is None
+        ).transpose(1, 2)
     mask = _mask(queries, keys, q.dtype, q.device)
     if keys <= 4:
         # Products of 2 x 2 matrices, and a softmax along a short last axis, do not vectorise.
@@ -90,10 +95,5 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         weights = torch.add(mask.T[..., None, None], scores, alpha=size**-0.5).softmax(0)
         return (weights.permute(2, 1, 0, 3)[..., None] * v[:, None]).sum(2)
     q, k, v = (part.transpose(1, 2) for part in (q, k, v))
-    if keys > 160 or q.device.type != "cpu":
-        causal = queries == keys
-        return functional.scaled_dot_product_attention(
-            q, k, v, None if causal else mask, is_causal=causal
-        ).transpose(1, 2)
     weights = torch.baddbmm(mask, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5).softmax(-1)
     return torch.bmm(weights, v.flatten(0, 1)).unflatten(0, (batch, heads)).transpose(1, 2)

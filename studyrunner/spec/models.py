@@ -22,6 +22,15 @@ class Architecture(Plugin):
         """The places where analyses can read and write hidden states."""
         return []
 
+    def steady(self, device: str) -> bool:
+        """Whether each training step runs the same operations and draws nothing, so that it can be replayed."""
+        # The CPU's LSTM is one fused kernel already, with a workspace that a recording cannot see.
+        return type(self) in (Transformer, MLP, GRU) or (type(self) is LSTM and device == "cuda")
+
+    def stacks(self) -> bool:
+        """Whether several networks of it can run as one, under torch.vmap."""
+        return type(self) in (Transformer, MLP)
+
     def size(self, tokens: int) -> float:
         """About how many multiplications a token takes, to rank and interpolate costs."""
         return 1.0
@@ -128,6 +137,9 @@ class Training(Spec):
     supervise: Literal["all", "last"] = option("all", "Which positions of the context the loss covers.")
     stop_at: Number | None = option(
         None, "Stop early once the mean loss of a hundredth of the steps is this low.", gt=0
+    )
+    patience: Whole | None = option(
+        None, "Stop early once that mean has not fallen by 1% in this many steps.", ge=1
     )
     clip: Number = option(1, "The largest gradient norm; 0 turns clipping off.", ge=0)
     weight_decay: Number = option(0, "Decoupled weight decay.", ge=0)

@@ -1,0 +1,78 @@
+"""Which models train together.
+
+A small model leaves a GPU almost idle, and processes take turns on it. So there, models of one shape run as
+a stack, and one worker drives a crew of stacks side by side. On a CPU each model is a crew by itself.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import zlib
+from collections.abc import Callable, Iterable
+
+from studyrunner.engine.graph import Train
+from studyrunner.results.runs import grouped
+
+SLOTS = 8  # in a stack, at most
+STACK_WORK = 2.5e9  # multiplications in a stack's forward pass, at most
+STACKS = 32  # in a crew, at most: torch has this many streams
+CREW_BYTES = 3e9
+WORKER_BYTES = 4e9  # of the GPU: a crew, and a CUDA context
+STREAM_BYTES = 40e6  # cuBLAS's workspace, and the graphs' pools
+
+Stack = list[Train | None]
+
+
+def slots(step: Train) -> int:
+    """The width of its stack. Kernels round by their shapes, so it must not depend on what else is trained."""
+    model = step.model.spec
+    if step.device != "cuda" or not model.architecture.stacks():
+        return 1
+    work = model.architecture.size(model.context) * model.context * model.batch
+    return max(1, min(SLOTS, int(STACK_WORK / work)))
+
+
+def slot(step: Train) -> int:
+    """Its place in a stack, which is as fixed. A model's seeds are neighbours, and a sweep's points spread out."""
+    return (step.seed + zlib.crc32(json.dumps(step.model.spec.settings()).encode())) % slots(step)
+
+
+def _windows(step: Train) -> tuple[object, ...]:
+    """Equal for the models that can share their training data on the device."""
+    model = step.model.spec
+    if step.device != "cuda" or not model.training or not model.architecture.steady(step.device):
+        return (step.key,)
+    return step.data.key, model.context, model.last_only, model.normalise, str(model.settings()["weights"])
+
+
+def _shape(step: Train) -> tuple[object, ...]:
+    model = step.model.spec
+    optimiser = model.training and model.training.optimizer
+    return str(model.architecture.settings()), model.bins, model.batch, optimiser
+
+
+def stacks(crew: Iterable[Train]) -> list[Stack]:
+    found: list[Stack] = []
+    for alike in grouped(crew, _shape):
+        places: list[list[Train]] = [[] for _ in range(slots(alike[0]))]
+        for step in alike:
+            places[slot(step)].append(step)
+        found += map(list, itertools.zip_longest(*places))
+    return found
+
+
+def crews(steps: Iterable[Train], memory: Callable[[Train], float]) -> list[list[Train]]:
+    """`memory` gives the bytes that training one model takes."""
+    found: list[list[Train]] = []
+    for sharing in grouped(steps, _windows):
+        count, held = STACKS, 0.0
+        for stack in stacks(sharing):
+            members = [step for step in stack if step]
+            needed = STREAM_BYTES + len(stack) * memory(members[0])
+            if count == STACKS or held + needed > CREW_BYTES:
+                found.append([])
+                count, held = 0, 0.0
+            found[-1] += members
+            count, held = count + 1, held + needed
+    return found

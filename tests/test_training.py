@@ -1,0 +1,250 @@
+import copy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from studyrunner.engine import crews, fitting, produce, worker
+from studyrunner.engine.graph import Graph
+from studyrunner.engine.store import Store
+from studyrunner.errors import StepError
+from studyrunner.models import tape
+from studyrunner.models.lane import Lane
+from studyrunner.models.learner import Learner, learning_rate
+from studyrunner.models.training import Trainer, Windows, fit, initial
+from studyrunner.spec.models import Training
+from tests.helpers import ARCHITECTURES, data, needs_gpu, study, write
+
+TOKENS = ("systems.spring.tokens=[x, v]", "systems.spring.predict=[v]")
+STACKING = {
+    "transformer": ("models.small.architecture={heads: 2, width: 6}", "models.small.context=7"),
+    "last": ("models.small.training.supervise=last",),
+    "bare": ("models.small.architecture={norm: none, bias: false, width: 3, activation: relu}",),
+    "long": ("systems.spring.steps=200", "models.small.context=170", "models.small.training.batch=2"),
+    "mlp": ("models.small.architecture={type: mlp, width: 16}",),
+    "tokens": TOKENS,
+    "bins": ("models.small.bins=9", *TOKENS),
+    "adamw": ("models.small.training.optimizer=adamw",),
+}
+KINDS = STACKING | {
+    kind: (f"models.small.architecture={{type: {kind}, width: 8}}",) for kind in ("gru", "lstm")
+}
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    worker.load_torch(request.param)
+    return request.param
+
+
+def learner(*sets, seed=1, **training):
+    sets += tuple(f"models.small.training.{key}={value}" for key, value in training.items())
+    return Learner(initial(study(*sets).models[0].spec, data(*sets, split="train"), seed), seed)
+
+
+def trainer(slots, *sets, device="cpu"):
+    return Trainer(slots, Windows(next(filter(None, slots)).network, data(*sets, split="train"), device))
+
+
+def run(stack, rounds=10**6):
+    while not stack.finished and (rounds := rounds - 1) >= 0:
+        stack.launch()
+        stack.collect()
+    return stack
+
+
+def weights(one):
+    return torch.cat([parameter.detach().flatten().cpu() for parameter in one.network.parameters()])
+
+
+def test_schedules():
+    rates = {
+        name: [learning_rate(Training(lr=1, steps=1000, schedule=name), s) for s in (49, 200, 650)]
+        for name in ("linear", "step")
+    }
+    assert rates == {"linear": [0.5, 1, pytest.approx(0.5)], "step": [0.5, 1, 0.1]}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device):
+    sets = KINDS[kind]
+    ours = learner(*sets, optimizer="adamw", steps=13, noise=0.05, weight_decay=0.3, clip=0.5)
+    theirs, windows = copy.deepcopy(ours), Windows(ours.network, data(*sets, split="train"))
+    stack = run(trainer([ours], *sets, device=device))
+    reference, model = torch.optim.AdamW(theirs.network.parameters(), weight_decay=0.3), ours.network.model
+    while not theirs.finished:
+        picks, noises = theirs.draw(len(windows.starts), (model.batch, model.context, 2))
+        losses = []
+        for lr, x, target, noise in zip(theirs.rates(), *windows.take(picks), noises, strict=False):
+            reference.zero_grad()
+            (loss := theirs.network.loss(x + noise, target, stack.objective.run)).backward()
+            torch.nn.utils.clip_grad_norm_(theirs.network.parameters(), 0.5)
+            reference.param_groups[0]["lr"] = lr
+            reference.step()
+            losses.append(loss.item())
+        theirs.record(losses)
+    assert ours.done == 13
+    np.testing.assert_allclose(ours.finish()["loss"], theirs.finish()["loss"], rtol=1e-4)
+    # Adam turns the rounding in a gradient that should be zero, such as a key bias's, into whole steps.
+    assert (weights(ours) - weights(theirs)).abs().quantile(0.9) < 1e-5
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_replayed_soap_learns_as_unrecorded_soap_does(architecture, device, monkeypatch):
+    sets = (f"models.small.architecture={architecture}",)
+    replayed, eager = (learner(*sets, steps=100) for _ in range(2))
+    run(trainer([replayed], *sets, device=device))
+    monkeypatch.setattr(Lane, "recorded", lambda lane, function: function)
+    run(trainer([eager], *sets))
+    ours, theirs = (np.mean(one.finish()["loss"][-20:]) for one in (replayed, eager))
+    assert ours == pytest.approx(theirs, rel=0.1) and ours < 0.5 * replayed.finish()["loss"][0]
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=1, max_size=25))
+def test_a_tape_gives_what_its_function_gives_for_new_inputs(program):
+    operations = [
+        torch.add, torch.mul, torch.mm, lambda a, b: a.T, lambda a, b: (a - b.T).tanh(), lambda a, b: a.clone().add_(b),
+        lambda a, b: a[:1].expand(3, 3) * b, lambda a, b: torch.addmm(a[0], a, b, alpha=0.5), lambda a, b: a.sort().values,
+    ]  # fmt: skip
+    generator = torch.Generator().manual_seed(0)
+    x, y = torch.rand(2, 3, 3, generator=generator, dtype=torch.float64) / 3
+
+    def function():
+        values = [x]
+        for operation, a, b in program:
+            values.append(
+                operations[operation % len(operations)](values[a % len(values)], values[b % len(values)])
+            )
+        y.copy_(values[-1] + values[len(values) // 2])
+
+    replay = tape.record(function)
+    x.uniform_(0, 1 / 3, generator=generator)
+    replay()
+    replayed = y.clone()
+    function()
+    torch.testing.assert_close(replayed, y, equal_nan=True)
+
+
+@pytest.mark.parametrize("function", [lambda: torch.rand(2), lambda: torch.ones(2).sum().item()])
+def test_a_tape_refuses_chance_and_values_read_by_python(function):
+    with pytest.raises(ValueError, match="cannot be replayed"):
+        tape.record(function)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")  # runs on a CPU do not stack
+@pytest.mark.parametrize("kind", STACKING)
+def test_neighbours_in_a_stack_change_no_bit(kind, device):
+    sets = STACKING[kind]
+    alone, among, single = (learner(*sets, steps=35, noise=0.1) for _ in range(3))
+    others = [
+        learner(*sets, seed=2, steps=12, clip=1e-3, weight_decay=1),
+        learner(*sets, seed=3, lr=1e30, clip=0),
+        learner(*sets, seed=4, steps=50, noise=3),
+    ]
+    run(trainer([None, alone, None, None], *sets, device=device))
+    run(trainer([others[0], among, *others[1:]], *sets, device=device))
+    assert torch.equal(weights(alone), weights(among)) and alone.finish() == among.finish()
+    assert (others[0].done, others[2].done) == (12, 50)
+    with pytest.raises(StepError, match="stopped being finite"):
+        others[1].finish()
+    run(trainer([single], *sets, device=device))
+    np.testing.assert_allclose(single.finish()["loss"], alone.finish()["loss"], rtol=0.1)
+
+
+def test_a_model_resumes_to_the_same_bits_beside_one_that_starts(device):
+    whole, resumed = (learner(noise=0.1) for _ in range(2))
+    first, second = trainer([whole, None], device=device), trainer([resumed, learner(seed=2)], device=device)
+    second.restore(0, copy.deepcopy(run(first, 2).snapshot(0)))
+    run(first)
+    assert resumed.done == 20 and not torch.equal(weights(whole), weights(resumed))
+    run(second)
+    assert torch.equal(weights(whole), weights(resumed)) and whole.finish() == resumed.finish()
+
+
+def test_a_users_model_with_dropout_resumes_to_the_same_bits(device):
+    write(
+        "from torch import nn\ndef build(features, context):\n"
+        "    return nn.Sequential(nn.Linear(2, 8), nn.Dropout(), nn.Linear(8, 2))\n",
+        "m.py",
+    )
+    own = "models.small.architecture={type: python, build: 'm.py:build'}"
+    whole, resumed = learner(own), learner(own)
+    first, second = (trainer([one], own, device=device) for one in (whole, resumed))
+    second.restore(0, copy.deepcopy(run(first, 2).snapshot(0)))
+    run(first), run(second)
+    assert torch.equal(weights(whole), weights(resumed))
+
+
+def test_training_stops_at_a_target_loss():
+    losses = fit(learner(steps=1000, stop_at=0.1).network, data(split="train"), 1)["loss"]
+    assert len(losses) < 100 and losses[-1] <= 0.1 < min(losses[:-1])
+
+
+@pytest.mark.parametrize(("floor", "stops"), [(0.5, 310), (0, 1000)])
+def test_training_stops_on_a_plateau_and_not_on_a_slope(floor, stops):
+    one = learner(steps=1000, patience=200)
+    while not one.finished:
+        one.record([max(floor, 0.5 ** (step / 100)) for step in range(one.done, one.done + 10)])
+    assert one.done == stops
+
+
+def test_training_resumes_from_its_checkpoint(monkeypatch):
+    step, stores, rounds = Graph(study()).trainings["small", 1], [Store(Path(name)) for name in "ab"], []
+    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    launch = Trainer.launch
+
+    def counted(stack):
+        rounds.append(stack.learners[0].done)
+        if len(rounds) == 10:
+            raise KeyboardInterrupt
+        launch(stack)
+
+    monkeypatch.setattr(Trainer, "launch", counted)
+    for store in stores:
+        store.items.mkdir(parents=True)
+        produce.run_simulation(step.data, store)
+    worker.perform([step], stores[0], {})
+    with pytest.raises(KeyboardInterrupt):
+        worker.perform([step], stores[1], {})
+    worker.perform([step], stores[1], {})
+    assert rounds[10:] == [30, 40, 50]
+    np.testing.assert_equal(*(store.arrays(step.key) for store in stores))
+
+
+def sweep(device, *sets):
+    swept = "models.small.sweep={architecture.width: [4, 8], training.lr: [1e-3, 1e-2, 1e30]}"
+    return list(Graph(study(swept, "seeds=[1, 2, 3]", *sets), device).trainings.values())
+
+
+def test_a_gpus_crews_hold_each_model_once_and_fit_their_budget():
+    steps = sweep("cuda")
+    assert [len(crew) for crew in crews.crews(steps, lambda step: 1e6)] == [18]
+    assert [len(crew) for crew in crews.crews(sweep("cpu"), lambda step: 1e6)] == [1] * 18
+    split = crews.crews(steps, lambda step: crews.CREW_BYTES / 12)
+    stacks = [stack for crew in split for stack in crews.stacks(crew)]
+    assert len(split) == len(stacks) < 9 and {len(stack) for stack in stacks} == {8}
+    assert sorted(step.key for stack in stacks for step in stack if step) == sorted(
+        step.key for step in steps
+    )
+    for stack in stacks:
+        assert len({step.model.spec.architecture.width for step in stack if step}) == 1
+        assert all(crews.stacks([step])[0][slot] is step for slot, step in enumerate(stack) if step)
+    assert crews.slots(sweep("cuda", "models.small.training.batch=1e6")[0]) == 1
+
+
+def test_a_crew_stores_what_its_models_would_alone_and_fails_only_those_that_diverge(device, monkeypatch):
+    monkeypatch.setattr(crews, "slots", lambda step: 4)
+    steps, (together, apart) = sweep(device), [Store(Path(name)) for name in "ab"]
+    for store in (together, apart):
+        store.items.mkdir(parents=True)
+        produce.run_simulation(steps[0].data, store)
+    worker.perform(steps[:1], together, {})
+    records = worker.perform(steps, together, {})
+    assert [record.cached for record in records] == [True] + [False] * 17
+    assert [bool(record.error) for record in records] == [step.model.spec.training.lr > 1 for step in steps]
+    for step in (steps[1], steps[13]):
+        worker.perform([step], apart, {})
+        np.testing.assert_equal(together.arrays(step.key), apart.arrays(step.key))
