@@ -14,6 +14,7 @@ from studyrunner.errors import StepError
 from studyrunner.models import tape
 from studyrunner.models.lane import Lane
 from studyrunner.models.learner import Learner, learning_rate
+from studyrunner.models.products import product
 from studyrunner.models.training import Trainer, Windows, fit, initial
 from studyrunner.spec.models import Training
 from tests.helpers import ARCHITECTURES, data, needs_gpu, study, write
@@ -126,6 +127,18 @@ def test_a_tape_gives_what_its_function_gives_for_new_inputs(program):
     replayed = y.clone()
     function()
     torch.testing.assert_close(replayed, y, equal_nan=True)
+
+
+@pytest.mark.parametrize("shape", [(2048, 32, 96), (96, 2048, 32), (2053, 32, 96), (5, 1, 3)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_product_in_pieces_is_the_whole_product_of_the_current_values(shape, transposed):
+    a, b = (torch.zeros(s[::-1]).T if transposed else torch.zeros(s) for s in (shape[:2], shape[1:]))
+    out, generator = torch.empty(shape[::2]), torch.Generator().manual_seed(0)
+    calls = list(product(a, b, out))
+    a.normal_(generator=generator), b.normal_(generator=generator)
+    for call in calls:
+        call()
+    torch.testing.assert_close(out, a @ b, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("function", [lambda: torch.rand(2), lambda: torch.ones(2).sum().item()])

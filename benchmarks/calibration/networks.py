@@ -7,9 +7,9 @@ from torch import nn
 from studyrunner.expr import Scope, Source
 from studyrunner.expr.functions import entries
 from studyrunner.models.layers import Pass
+from studyrunner.models.learner import learning_rate
 from studyrunner.models.network import Network
 from studyrunner.models.optimiser import Optimiser
-from studyrunner.models.learner import learning_rate
 from studyrunner.spec.models import Model, Training
 
 CLUTTER = 6  # hidden units that hold random functions of the input

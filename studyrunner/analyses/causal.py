@@ -96,7 +96,7 @@ def _expected(samples: Samples, hypothesis: Hypothesis, donors: Tensor) -> Tenso
     sources = hypothesis.sources(data.system)
     if (
         sources & {"t", "step", "obs", *data.series}
-        or data.system.kind in ("data", "solution")
+        or not data.system.steps_from_state
         or (data.system.tokens and data.system.state)
     ):
         return None

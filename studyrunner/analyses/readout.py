@@ -48,6 +48,7 @@ class Targets:
         self.notes: list[str] = []
         self.kept: dict[str, dict[str, Tensor]] = {}
         self.columns: dict[str, range] = {}
+        self._independent: dict[tuple[str, ...], list[int]] = {}
         start = 0
         for group, values in groups.items():
             self.kept[group] = {name: self._varying(group, name, value) for name, value in values.items()}
@@ -77,7 +78,11 @@ class Targets:
 
     def independent(self, *groups: str) -> list[int]:
         """As few of the groups' columns as span them all: a matrix often holds one value many times."""
-        columns = [column for group in groups for column in self.columns[group]]
+        if groups not in self._independent:
+            self._independent[groups] = self._spanning([c for group in groups for c in self.columns[group]])
+        return list(self._independent[groups])
+
+    def _spanning(self, columns: list[int]) -> list[int]:
         counted = self.values[..., columns][self.samples.mask]
         counted = counted[:: max(1, len(counted) // 2000) | 1]
         rest = torch.nn.functional.normalize(counted - counted.mean(0), dim=0, eps=1e-300)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.derivatives import last_predictions
 from studyrunner.analyses.observer import fed, prediction
 from studyrunner.analyses.samples import Samples
 from studyrunner.analyses.subject import Subject, about
-from studyrunner.models.layers import Pass
 from studyrunner.results.figures import OWN, Figure, Panel, Series, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import median_band
@@ -77,9 +77,7 @@ def analyse(subject: Subject, options: Rollout) -> Findings:
             {},
             "",
             OWN,
-            lambda rows, step, past: torch.cat(
-                [network(part[:, -context:], Pass(keep=1))[:, -1] for part in past.split(256)]
-            ),
+            lambda rows, step, past: last_predictions(network, past[:, -context:]),
         )
     ]
     contenders += [

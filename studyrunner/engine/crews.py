@@ -17,8 +17,8 @@ from studyrunner.results.runs import grouped
 SLOTS = 8  # in a stack, at most
 STACK_WORK = 2.5e9  # multiplications in a stack's forward pass, at most
 STACKS = 32  # in a crew, at most: torch has this many streams
-CREW_BYTES = 3e9
-WORKER_BYTES = 4e9  # of the GPU: a crew, and a CUDA context
+CREW_BYTES = 4e9
+WORKER_BYTES = 6e9  # of the GPU: a crew, and a CUDA context
 STREAM_BYTES = 40e6  # cuBLAS's workspace, and the graphs' pools
 
 Stack = list[Train | None]

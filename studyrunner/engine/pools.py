@@ -15,7 +15,7 @@ from studyrunner.engine.crews import WORKER_BYTES
 from studyrunner.engine.keys import SOURCES, fingerprint
 from studyrunner.errors import InputError
 
-_ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")} | {
+ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")} | {
     # glibc would hand each step's tensors back to the system, and fault them in again at the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
@@ -56,7 +56,7 @@ class Pool:
                 del self.slots[executor]
                 executor.shutdown(kill_workers=True)
         executor = loky.ProcessPoolExecutor(
-            1, initializer=worker.start, initargs=(os.getpid(),), env=_ENVIRONMENT
+            1, initializer=worker.start, initargs=(os.getpid(),), env=ENVIRONMENT
         )
         self.slots[executor] = executor.submit(function, *args)
         return self.slots[executor]

@@ -172,12 +172,11 @@ class Network(nn.Module):
 
 
 def _statistics(model: Model, train: Trajectories) -> dict[str, np.ndarray]:
-    rows, steps = train.runs(1)
-    obs = train.series["obs"][train.offsets[rows] + steps]
-    mean, ones = obs.mean(0), np.ones(obs.shape[1])
-    shift = mean if model.normalise == "standard" else 0 * ones
-    spread = np.sqrt(np.square(obs - shift).mean(0))
+    mean, deviation, least, greatest = train.summary.copy()
+    ones = np.ones(len(mean))
+    shift = mean.copy() if model.normalise == "standard" else 0 * ones
+    spread = np.hypot(deviation, mean - shift)
     scale = ones if model.normalise == "none" else np.where(spread > 1e-13 * np.abs(mean), spread, ones)
-    span = np.ptp(obs, axis=0) / scale
-    low, bin_width = (obs.min(0) - shift) / scale, np.where(span > 0, span, 1e-9) / (model.bins or 1)
+    span = (greatest - least) / scale
+    low, bin_width = (least - shift) / scale, np.where(span > 0, span, 1e-9) / (model.bins or 1)
     return {"shift": shift, "scale": scale, "mean": mean, "low": low, "bin_width": bin_width}

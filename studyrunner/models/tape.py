@@ -19,6 +19,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from studyrunner.models.products import product
+
 aten = torch.ops.aten
 
 
@@ -127,8 +129,7 @@ def _bind(
         op in (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
         and "beta" not in kwargs
     ):
-        # NumPy's BLAS has kernels for small matrices, and uses AVX-512 on AMD's processors. Torch's does neither.
-        yield functools.partial(np.matmul, args[-2].numpy(), args[-1].numpy(), outputs[0].numpy())
+        yield from product(args[-2], args[-1], outputs[0])
         if len(args) == 3:
             yield functools.partial(torch.add, args[0], outputs[0], out=outputs[0], **kwargs)
     elif op is aten.clone.default:

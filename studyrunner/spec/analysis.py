@@ -118,7 +118,7 @@ class Analysis(Plugin):
             yield Invalid("a model with bins has no derivative by its inputs")
         if "vectors" in needs and system.tokens:
             yield Invalid("this needs a system with observe, not tokens")
-        if "simulator" in needs and system.kind in ("data", "solution"):
+        if "simulator" in needs and not system.steps_from_state:
             yield Invalid(f"this steps the system from a state, which one with `{system.kind}` cannot do")
         for key in ("site", "sites"):
             chosen = getattr(self, key, None) or []

@@ -146,6 +146,10 @@ class System(Spec):
             raise Invalid("the fractions add up to more than 1", "splits")
 
     @property
+    def steps_from_state(self) -> bool:
+        return self.kind not in ("data", "solution")
+
+    @property
     def kind(self) -> str:
         return next((kind for kind in KINDS if getattr(self, kind)), "inputs")
 

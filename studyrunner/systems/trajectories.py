@@ -44,6 +44,13 @@ class Trajectories:
     def offsets(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
+    @functools.cached_property
+    def summary(self) -> np.ndarray:
+        """The mean, deviation, least and greatest value of each observed entry."""
+        rows, steps = self.runs(1)
+        entries = np.ascontiguousarray(self.series["obs"].take(self.offsets[rows] + steps, 0).T)
+        return np.stack([entries.mean(1), entries.std(1), entries.min(1), entries.max(1)])
+
     @property
     def features(self) -> list[str]:
         return [

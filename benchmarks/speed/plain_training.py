@@ -1,10 +1,7 @@
-"""The baselines: what one would write with eager PyTorch, SciPy and scikit-learn."""
+"""The baseline for training: what one would write with eager PyTorch, for a transformer with one head."""
 
-import numpy as np
 import pytorch_optimizer
 import torch
-from scipy.integrate import solve_ivp
-from sklearn.linear_model import Ridge
 from torch import nn
 from torch.nn import functional
 
@@ -51,9 +48,12 @@ class Transformer(nn.Module):
 
 
 class Training:
-    """The model's recipe on `obs` (trajectory, time, feature), on the device that holds `obs`."""
+    """The model's recipe on the trajectories in `data`."""
 
-    def __init__(self, model, obs):
+    def __init__(self, model, data, device="cpu"):
+        obs = torch.from_numpy(data.series["obs"]).float().view(len(data), -1, len(data.features)).to(device)
+        if model.normalise == "standard":
+            obs = (obs - obs.mean((0, 1))) / obs.std((0, 1))
         self.model, self.obs, self.done = model, obs, 0
         self.network = Transformer(model.architecture, obs.shape[2], model.context).to(obs.device)
         kind = pytorch_optimizer.SOAP if model.training.optimizer == "soap" else torch.optim.AdamW
@@ -74,23 +74,3 @@ class Training:
         self.optimiser.param_groups[0]["lr"] = learning_rate(recipe, self.done)
         self.optimiser.step()
         self.done += 1
-
-
-def orbits(count):
-    def slope(t, s):
-        pull = -((s[0] ** 2 + s[1] ** 2) ** -1.5)
-        return [s[2], s[3], pull * s[0], pull * s[1]]
-
-    for e, a in np.random.default_rng(0).uniform((0, 0.5), (0.8, 2), (count, 2)):
-        start = [a * (1 - e), 0, 0, np.sqrt((1 + e) / (a * (1 - e)))]
-        solve_ivp(slope, (0, 20), start, t_eval=np.linspace(0, 20, 100), rtol=1e-8, atol=1e-8)
-
-
-def jacobians(function, windows):
-    return [torch.autograd.functional.jacobian(function, window[None]) for window in windows]
-
-
-def probes(sites, y):
-    return [
-        Ridge().fit(x[:, at], y[:, at]).score(x[:, at], y[:, at]) for x in sites for at in range(y.shape[1])
-    ]

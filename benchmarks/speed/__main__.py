@@ -1,0 +1,44 @@
+"""Time studyrunner beside plain PyTorch, SciPy and scikit-learn. Run it alone on the machine."""
+
+import argparse
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from benchmarks.speed import analyses, commands, same_loss, same_recipe, scale
+
+PARTS = {
+    "recipe": lambda given: same_recipe.on_cpu(),
+    "loss": lambda given: same_loss.main(given.published),
+    "analyses": lambda given: analyses.main(),
+    "commands": lambda given: commands.main(),
+    "scale": lambda given: scale.main(),
+    "gpu": lambda given: same_recipe.on_gpu(),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all that can run here"
+    )
+    parser.add_argument(
+        "--published",
+        type=lambda text: Path(text).absolute(),
+        help="a folder that keeps the published recipes' runs, which take two core-hours, for next time",
+    )
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    kernels = [library["architecture"] for library in threadpool_info() if "architecture" in library]
+    print(f"torch {torch.__version__}; NumPy's BLAS runs its {kernels[0] if kernels else 'own'} kernels")
+    torch.set_num_threads(1)
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
+    )
+    for part in given.parts or [name for name in PARTS if name != "gpu" or torch.cuda.is_available()]:
+        with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1), contextlib.chdir(scratch):
+            PARTS[part](given)

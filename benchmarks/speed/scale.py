@@ -1,0 +1,53 @@
+"""Whole runs of the bundled studies, and inputs far larger than usual."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.speed.timing import cli, figure, graph, header, row, seconds, spent
+from studyrunner.engine.produce import trajectories
+
+
+def run(title, study, *sets, options=()):
+    took = cli("run", study, *(f"--set={one}" for one in sets), "--out=out", *options)
+    row(title, took, *(value or "" for value in spent("out").values()))
+
+
+def main():
+    header("`run`", "wall (s)", "simulating (core-s)", "training", "analysing", "peak MB of a worker")
+    run("`kepler`, three seeds", "kepler")
+    run("the same again", "kepler")
+    run("with another plot", "kepler", "analyses.gravity.plots.1.log=x")
+    run("`oscillator`, one seed", "oscillator", "seeds=[1]")
+    run("the same again", "oscillator", "seeds=[1]")
+    for name in ("linear-ode", "force-law", "discrete-map", "recordings", "own-model"):
+        run(f"the starter `{name}`", name, options=["--trust-code"])
+    for count in (10_000, 100_000):
+        splits = [f"systems.orbit.splits.{split}.trajectories={count}" for split in ("train", "test")]
+        short = [f"models.{name}.training.steps=200" for name in ("noiseless", "noisy", "long")]
+        run(
+            f"`kepler`, one seed barely trained, {count:,} orbits a split",
+            "kepler",
+            "seeds=[1]",
+            *splits,
+            *short,
+            options=[f"--cache={count}"],
+        )
+    sweep = f"models.small.sweep={{architecture.width: {list(range(2, 42))}, training.steps: {list(range(1, 51))}}}"
+    many = ["discrete-map", sweep, "seeds=[1]", "claims=null"]
+    planning = cli("plan", many[0], *(f"--set={one}" for one in many[1:]))
+    run("`discrete-map`, a sweep of 2,000 models", *many)
+    print(
+        f"\nThat sweep plans in {figure(planning)} s, and its report.html has {Path('out/report.html').stat().st_size / 1e6:.1f} MB."
+    )
+    rng, time_column = np.random.default_rng(0), np.tile(np.arange(1000) / 10, 1000)
+    table = np.column_stack(
+        [np.repeat(np.arange(1000), 1000), time_column, rng.normal(size=10**6), np.ones(10**6)]
+    )
+    np.savetxt("big.csv", table, "%.6g", ",", header="run,time,angle,length", comments="")
+    reading = seconds(
+        lambda: trajectories(
+            graph("recordings", "systems.swings.data.path=big.csv").simulations["swings", "train"]
+        )
+    )
+    print(f"A CSV of a million rows is read in {figure(reading)} s.")

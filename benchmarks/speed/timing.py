@@ -1,0 +1,59 @@
+"""Clocks, Markdown tables, and the studies that are timed."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from studyrunner.engine.graph import Graph
+from studyrunner.spec.load import load_study
+
+UNTUNED = str(Path(__file__).with_name("vanderpol.yaml"))
+SIZES = {"small": 0.1, "usual": 1, "10x": 10}
+
+
+def seconds(function, *args):
+    began = time.perf_counter()
+    function(*args)
+    return time.perf_counter() - began
+
+
+def figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
+
+
+def row(*cells):
+    print("|", " | ".join(figure(c) if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def graph(study, *sets, profile=None):
+    return Graph(load_study(study, profile, sets))
+
+
+def python(*arguments):
+    """The wall time of a new interpreter, start-up included."""
+    return seconds(
+        lambda: subprocess.run(
+            [sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+    )
+
+
+def cli(*arguments):
+    return python("-m", "studyrunner", *arguments)
+
+
+def spent(folder):
+    """By a report's run.json: the workers' seconds for each kind of step, and the peak MB of any worker."""
+    steps = json.loads(Path(folder, "run.json").read_text())["steps"]
+    kinds = ("simulate", "train", "analyse")
+    return {kind: float(sum(s["seconds"] for s in steps if s["kind"] == kind)) for kind in kinds} | {
+        "peak": float(max(step["peak_mb"] or 0 for step in steps))
+    }
