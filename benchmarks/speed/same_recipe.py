@@ -126,8 +126,8 @@ def on_gpu():
     flops = seeds * sum(_flops(step.model.spec) * step.model.spec.training.steps for step in steps)
     header(f"the oscillator grid, {seeds} seeds, on one {torch.cuda.get_device_name()}", "seconds", "ratio")
     row("studyrunner: the whole command, with the analysis `fit` and its report", ours, "")
-    for processes in (1, 4, 8):
-        each = throughput(steps, (_plain,), processes, device="cuda", repeats=1)[:, 0]
+    for processes in (1, 8, 16):
+        each = throughput(steps, (_plain,), processes, device="cuda", repeats=3)[:, 0]
         plain = seeds * float(each @ [step.model.spec.training.steps for step in steps])
         row(f"plain, training only, {processes} at a time", plain, f"{plain / ours:.1f}x")
     training = spent("out")["train"]

@@ -45,7 +45,7 @@ def _kept_for_backward(network: Network, windows: Windows, batch: int) -> int:
     def note(tensor: torch.Tensor) -> torch.Tensor:
         if tensor.untyped_storage().data_ptr() not in weights:
             saved[tensor.data_ptr()] = tensor.nbytes
-        return tensor
+        return tensor.detach()  # or the graph would keep itself alive, and tie the weights to this stream
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         Objective(network.train())(*windows.take(torch.zeros(batch, dtype=torch.long)))
