@@ -155,7 +155,7 @@ def plan(
                 *((duration(sum(s.seconds for s in same)), f"{memory:,.0f} MB") if memory else ("", "")),
             )
         )
-    table("Plan", ["kind", "of", "steps", "cached", "time on one core", "memory"], rows)
+    table("Plan", ["kind", "of", "steps", "cached", "time on one worker", "memory"], rows)
     waiting = sum(not step.cached for step in found.steps)
     say(
         out,

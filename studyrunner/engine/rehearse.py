@@ -11,6 +11,7 @@ import torch
 from studyrunner.analyses.activations import CACHE_BYTES
 from studyrunner.analyses.apply import analyse, summarise
 from studyrunner.analyses.subject import POINTS, Subject, Trained
+from studyrunner.engine.crews import slots
 from studyrunner.engine.graph import Analyse, Train
 from studyrunner.engine.trial import BASE_BYTES, Cost
 from studyrunner.errors import StepError
@@ -80,6 +81,7 @@ def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
         trainer.collect()
         learner.finish()
         seconds = (time.perf_counter() - began) / learner.done * spec.batch / batch * spec.training.steps
+        seconds /= slots(step)  # a stack takes about as long as one model
     return Trained(network, data, step.seed), Cost(seconds, memory)
 
 

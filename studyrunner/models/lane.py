@@ -16,7 +16,7 @@ def prepare_cuda() -> None:
     """Choose kernels that give the same bits each time, in full float32. Call it before CUDA is first used."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # by default, only 8 streams run at once
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.set_deterministic_debug_mode("warn")  # a user's model may need a kernel that has no such version
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     torch.backends.cuda.enable_mem_efficient_sdp(False)  # its backward pass adds in any order
     torch.backends.cudnn.allow_tf32 = False
