@@ -65,6 +65,7 @@ class Runs:
         self.name, self.options = runs[0].analysis.name, runs[0].analysis.spec
         self.declared = self.options.metric_table()
         self.sweeps: list[tuple[list[Run], Findings]] = []
+        self._indexes: dict[tuple[str, ...], dict[tuple[Any, ...], list[Measured]]] = {}
 
     def describe(self, metric: str) -> str:
         return self.declared[metric].doc.replace("`", "").rstrip(".") + "."
@@ -120,9 +121,11 @@ class Runs:
         return {same[0].metric: same for same in grouped(self.metrics, lambda measured: measured.metric)}
 
     def select(self, metric: str, /, **where: Any) -> list[Measured]:
-        return [
-            m for m in self._by_name.get(metric, []) if all(m.where.get(k) == v for k, v in where.items())
-        ]
+        if (metric, *where) not in self._indexes:  # a large sweep asks once for each model
+            index = self._indexes[metric, *where] = {}
+            for measured in self._by_name.get(metric, []):
+                index.setdefault(tuple(measured.where.get(key) for key in where), []).append(measured)
+        return list(self._indexes[metric, *where].get(tuple(where.values()), []))
 
     def mean(self, metric: str, /, **where: Any) -> float:
         found = self.select(metric, **where)
