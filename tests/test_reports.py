@@ -12,7 +12,8 @@ from playwright.sync_api import Error, sync_playwright
 
 import studyrunner
 from studyrunner.errors import InputError
-from tests.helpers import ROOT, SPRING, cli, write
+from studyrunner.report.describe import model_sections
+from tests.helpers import ROOT, SPRING, cli, read_json, study, write
 
 TEXT = "_a <script>alert(1)</script> {{ x }} | $$ \\frac [/x] *b* `c`"
 MODEL = "=../$_$<b>|[/x]"
@@ -161,3 +162,26 @@ def test_a_newer_or_damaged_format_is_refused_by_name():
     assert "report format 2" in cli("diff", "new", "new", status=2).stderr
     write('{"format": 1}', "new/results.json")
     assert "damaged" in cli("report", "new", status=2).stderr
+
+
+def test_a_long_list_of_verdicts_is_counted_and_says_where_it_is_cut(folders):
+    shutil.copytree(folders / "a", "many")
+    results = read_json("many/results.json")
+    ruling = next(ruling for ruling in results["verdicts"] if ruling["where"]["model"] == "small")
+    results["verdicts"] = [ruling | {"verdict": "used"}] * 50 + [ruling | {"verdict": "absent"}] * 200
+    write(json.dumps(results), "many/results.json")
+    studyrunner.render("many")
+    for page in ("many/report.html", "many/report.md"):
+        text = Path(page).read_text("utf-8")
+        assert "small, exact: 200 absent, 50 used" in text and "he first 200" in text
+
+
+def test_a_large_sweeps_loss_curves_give_each_colour_one_meaning():
+    swept = study(
+        f"models.small.sweep={{architecture.width: {list(range(2, 22))}, training.steps: {list(range(1, 51))}}}"
+    )
+    meta = {"parameters": 1, "curve": {"steps": [1, 2], "loss": [2, 1]}}
+    settings, training = model_sections(swept, {(model.label, 1): meta for model in swept.models})
+    legend = {(series.tone, series.label) for panel in training.figures[0].panels for series in panel.series}
+    assert len(legend) == len(dict(legend)) == 8
+    assert "width [2, 3, 4, ..., 21]" in settings.tables[0].rows[1][1]

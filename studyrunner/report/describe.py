@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 from yamlcore import CoreDumper
 
-from studyrunner.results.figures import OWN, Figure, Panel, evenly, line
+from studyrunner.results.figures import OWN, Figure, Panel, line
 from studyrunner.results.intervals import estimate
 from studyrunner.results.layout import merge
 from studyrunner.results.records import Section, Table
@@ -113,7 +113,8 @@ def _swept(variants: Sequence[Variant[Any]]) -> dict[str, str]:
     values = {
         key: list(dict.fromkeys(v.coordinates[key] for v in variants)) for key in variants[0].coordinates
     }
-    return {key: f"[{', '.join(map(str, evenly(axis, 12)))}]" for key, axis in values.items()}
+    listed = {key: axis if len(axis) <= 12 else [*axis[:3], "...", axis[-1]] for key, axis in values.items()}
+    return {key: f"[{', '.join(map(str, axis))}]" for key, axis in listed.items()}
 
 
 def model_sections(study: Study, trained: Mapping[tuple[str, int], Meta]) -> list[Section]:
@@ -171,7 +172,7 @@ def model_sections(study: Study, trained: Mapping[tuple[str, int], Meta]) -> lis
             kind="training",
             title="Training",
             tables=[table],
-            figures=[merge(evenly(curves, 200))] if curves else [],
+            figures=[merge(curves)] if curves else [],
         ),
     ]
 

@@ -102,6 +102,18 @@ def _metrics_table(results: Results) -> Table:
     )
 
 
+def _verdict_counts(results: Results) -> list[str]:
+    """For a sweep: how often each hypothesis got each verdict."""
+    counts: dict[str, Counter[str]] = {}
+    for ruling in results.verdicts:
+        about = named({key: ruling.where[key] for key in ("model", "hypothesis") if key in ruling.where})
+        counts.setdefault(about, Counter())[ruling.verdict] += 1
+    return [
+        f"{about}: " + ", ".join(f"{count:,} {verdict}" for verdict, count in tally.most_common())
+        for about, tally in counts.items()
+    ]
+
+
 def report_files(
     report: Report,
     draw_all: Callable[[dict[str, Job]], dict[str, bytes]],
@@ -124,6 +136,7 @@ def report_files(
         "run": report.run,
         "tally": Counter(map(text.status, results.claims)).most_common(),
         "verdicts": [(named(ruling.where), ruling) for ruling in results.verdicts],
+        "verdict_counts": _verdict_counts(results),
         "images": {
             name: files[f"figures/{name}.png"]
             for part in parts.values()
