@@ -67,7 +67,7 @@ class Lines:
         self.began = self.began or now
         self.share = done / total if total else 1
         # The trial's estimates are corrected by the pace so far, which needs a few seconds to show.
-        left = (now - self.began) * (1 / self.share - 1) if self.share > 0 and now - self.began > 2 else None
+        left = (now - self.began) * (1 / self.share - 1) if min(done, now - self.began) > 2 else None
         self.status = f"{self.share:.0%}" + (f", about {duration(left)} left" if left is not None else "")
         self.show(running)
 
