@@ -245,7 +245,8 @@ def test_a_gpus_crews_hold_each_model_once_and_fit_their_budget():
     for stack in stacks:
         assert len({step.model.spec.architecture.width for step in stack if step}) == 1
         assert all(crews.stacks([step])[0][slot] is step for slot, step in enumerate(stack) if step)
-    assert crews.slots(sweep("cuda", "models.small.training.batch=1e6")[0]) == 1
+    for large in ("training.batch=1000", "architecture.width=2048"):
+        assert crews.slots(Graph(study(f"models.small.{large}"), "cuda").trainings["small", 1]) == 1
 
 
 def test_a_crew_stores_what_its_models_would_alone_and_fails_only_those_that_diverge(device, monkeypatch):

@@ -16,6 +16,8 @@ from studyrunner.results.runs import grouped
 
 SLOTS = 8  # in a stack, at most
 STACK_WORK = 2.5e9  # multiplications in a stack's forward pass, at most
+# In a stacked model's batch, at most. Stacked, cuBLAS sums a weight's gradient over them in one sequence.
+POSITIONS = 2048
 STACKS = 32  # in a crew, at most: torch has this many streams
 CREW_BYTES = 4e9
 WORKER_BYTES = 6e9  # of the GPU: a crew, and a CUDA context
@@ -27,9 +29,10 @@ Stack = list[Train | None]
 def slots(step: Train) -> int:
     """The width of its stack. Kernels round by their shapes, so it must not depend on what else is trained."""
     model = step.model.spec
-    if step.device != "cuda" or not model.architecture.stacks():
+    positions = model.context * model.batch
+    if step.device != "cuda" or not model.architecture.stacks() or positions > POSITIONS:
         return 1
-    work = model.architecture.size(model.context) * model.context * model.batch
+    work = model.architecture.size(model.context) * positions
     return max(1, min(SLOTS, int(STACK_WORK / work)))
 
 
