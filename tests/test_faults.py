@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.kills import RESULTS, assert_gone, finish, kills, start
 from studyrunner.engine.store import Store
+from studyrunner.engine.worker import devices
 from studyrunner.errors import InputError, StepError
 from studyrunner.report import folder
 from tests.helpers import cli, read_json, write
@@ -138,7 +139,11 @@ def test_a_dask_cluster_gives_the_local_result_although_a_worker_is_killed(expec
         workers = [launch("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
         wait_for("scheduler.json")
         time.sleep(0.5)
-        process = start(HERE, "--cluster", read_json("scheduler.json")["address"])
+        cluster = "--cluster", read_json("scheduler.json")["address"]
+        missing = "cuda" if "mps" in devices() else "mps"
+        refusal = cli("run", write(name="other.yaml"), *cluster, "--device", missing, status=2).stderr
+        assert "the worker" in refusal and f"finds no {missing} device" in " ".join(refusal.split())
+        process = start(HERE, *cluster)
         wait_for(".studyrunner/items/train-*.lock")
         workers[0].kill()
         errors = process.communicate(timeout=300)[1]

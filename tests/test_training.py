@@ -109,6 +109,7 @@ def test_a_tape_gives_what_its_function_gives_for_new_inputs(program):
     operations = [
         torch.add, torch.mul, torch.mm, lambda a, b: a.T, lambda a, b: (a - b.T).tanh(), lambda a, b: a.clone().add_(b),
         lambda a, b: a[:1].expand(3, 3) * b, lambda a, b: torch.addmm(a[0], a, b, alpha=0.5), lambda a, b: a.sort().values,
+        lambda a, b: a.unsafe_split(1)[1] + b,
     ]  # fmt: skip
     generator = torch.Generator().manual_seed(0)
     x, y = torch.rand(2, 3, 3, generator=generator, dtype=torch.float64) / 3

@@ -19,6 +19,7 @@ from studyrunner.engine.graph import Graph, Step
 from studyrunner.engine.pools import Cluster, Pool
 from studyrunner.engine.schedule import Progress, Scheduler, Silent, try_out
 from studyrunner.engine.store import Store
+from studyrunner.engine.worker import devices
 from studyrunner.errors import InputError, Place, Problem, suggest
 from studyrunner.report import folder, pages
 from studyrunner.report.files import report_files
@@ -57,21 +58,15 @@ class Plan:
         return max(sum(times) / self.jobs, *times)
 
 
-def _device(name: str) -> str:
+def _device(name: str, remote: bool = False) -> str:
+    """A cluster checks its own workers for the device."""
     if name not in DEVICES:
         raise InputError(Problem(f'unknown device "{name}". {suggest(name, DEVICES)}', Place("--device")))
-    if name == "cpu":
-        return name
-    import torch
-
-    present = [
-        kind
-        for kind, there in (("cuda", torch.cuda.is_available()), ("mps", torch.backends.mps.is_available()))
-        if there
-    ]
-    if name not in ("auto", *present):
+    if name == "auto":
+        return devices()[0]
+    if name != "cpu" and not remote and name not in devices():
         raise InputError(Problem(f"this machine's torch finds no {name} device", Place("--device")))
-    return [*present, "cpu"][0] if name == "auto" else name
+    return name
 
 
 def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> tuple[Graph, list[Step]]:
@@ -87,7 +82,7 @@ def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> 
             )
     if problems:
         raise InputError(*problems)
-    graph = Graph(study, _device(device))
+    graph = Graph(study, device)
     return graph, graph.steps(only)
 
 
@@ -95,7 +90,7 @@ def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> 
 def _pool(jobs: int | None, cluster: str | None, store: Store, device: str) -> Iterator[Pool]:
     if jobs is not None and jobs < 1:
         raise InputError(Problem("must be at least 1", Place("--jobs")))
-    with contextlib.closing(Cluster(cluster, store.root) if cluster else Pool(jobs, device)) as pool:
+    with contextlib.closing(Cluster(cluster, store.root, device) if cluster else Pool(jobs, device)) as pool:
         yield pool
 
 
@@ -112,7 +107,7 @@ def plan(
 ) -> Plan:
     """Try every step on a few trajectories, and estimate what a run would take. Writes nothing."""
     spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
-    graph, steps = _graph(spec, device, only, trust_code)
+    graph, steps = _graph(spec, _device(device), only, trust_code)
     pending = [step for step in steps if not store.has(step.key)]
     with _pool(jobs, None, store, graph.device) as pool:
         costs = try_out(spec, pending, pool)
@@ -145,7 +140,7 @@ def run(
     """
     began, started, progress = time.perf_counter(), datetime.now(UTC), progress or Silent()
     spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
-    graph, steps = _graph(spec, device, only, trust_code)
+    graph, steps = _graph(spec, _device(device, bool(cluster)), only, trust_code)
     out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
     for target in (out, folder.previous(out)):
         folder.check_writable(target)

@@ -72,7 +72,8 @@ def _worker_state(token: str) -> tuple[bool, list[str]]:
 
 
 class Cluster(Pool):
-    def __init__(self, address: str, store: Path) -> None:
+    def __init__(self, address: str, store: Path, device: str = "cpu") -> None:
+        self.device = device
         try:
             from distributed import Client
         except ImportError:
@@ -96,6 +97,7 @@ class Cluster(Pool):
         try:
             self.client.wait_for_workers(1, timeout=600)
             states = self.client.run(_worker_state, str(token))
+            devices = {} if self.device == "cpu" else self.client.run(worker.devices)
         except TimeoutError:
             raise InputError("no worker joined the cluster within ten minutes") from None
         except Exception as error:
@@ -114,6 +116,8 @@ class Cluster(Pool):
                 raise InputError(
                     f"the worker {address} has another version of studyrunner or of its libraries"
                 )
+            if self.device not in devices.get(address, [self.device]):
+                raise InputError(f"the worker {address} finds no {self.device} device")
             if threads.get(address, 1) > 1:
                 raise InputError(
                     f"the worker {address} has several threads, which would share torch's random state. Start it with --nthreads 1"

@@ -15,7 +15,7 @@ from studyrunner.engine.crews import slots
 from studyrunner.engine.graph import Analyse, Train
 from studyrunner.engine.trial import BASE_BYTES, Cost
 from studyrunner.errors import StepError
-from studyrunner.models.learner import Learner
+from studyrunner.models.learner import ROUND, Learner
 from studyrunner.models.network import Network
 from studyrunner.models.training import Objective, Trainer, Windows, initial
 from studyrunner.results.runs import Run, Runs
@@ -73,6 +73,7 @@ def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
         positions = min(POSITIONS, int(LARGE / spec.architecture.size(spec.context)))
         batch = max(1, min(spec.batch, positions // spec.context))
         memory += 2 * _kept_for_backward(network, windows, batch) * spec.batch / batch
+        memory += 4 * 3 * ROUND * spec.batch * spec.context * len(data.features)  # windows, inputs and noise
         _refuse_if_too_large("training with this batch", memory, step.device)
         batch = batch if step.device == "cpu" else spec.batch  # a GPU's time is far from proportional
         trainer = Trainer([learner], windows, batch)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import functools
 import os
 import signal
 import sys
@@ -35,7 +34,14 @@ def start(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-@functools.cache
+def devices() -> list[str]:
+    """Those that this machine's torch finds, the best first."""
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    return [name for name, there in present.items() if there]
+
+
 def load_torch(device: str = "cpu") -> None:
     import torch
 

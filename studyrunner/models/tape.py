@@ -44,6 +44,10 @@ def _views(tree: Any) -> list[_View]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, _View)]
 
 
+def _storages(tree: Any) -> dict[torch.UntypedStorage, None]:
+    return dict.fromkeys(leaf.untyped_storage() for leaf in tree_leaves(tree) if isinstance(leaf, Tensor))
+
+
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
@@ -66,13 +70,12 @@ class _Recorder(TorchDispatchMode):
         if torch.Tag.data_dependent_output in op.tags:
             raise ValueError(f"{op} hands a value to Python, so it cannot be replayed")
         result = op(*args, **(kwargs or {}))
-        if op.is_view or op is aten._unsafe_view.default or torch.Tag.inplace_view in op.tags:
-            return result
         outputs = [] if op._schema.is_mutable else tree_leaves(result)
-        for tensor in outputs:
-            if tensor is not None and tensor.untyped_storage() not in self.buffers:
-                self.buffers[tensor.untyped_storage()] = len(self.sizes)
-                self.sizes.append(tensor.untyped_storage().nbytes())
+        if torch.Tag.inplace_view in op.tags or _storages(outputs).keys() & _storages((args, kwargs)).keys():
+            return result  # a view, which later calls name by its layout
+        for storage in _storages(outputs):
+            self.buffers[storage] = len(self.sizes)
+            self.sizes.append(storage.nbytes())
         self.calls.append(_Call(op, *tree_map_only(Tensor, self._name, ((args, kwargs or {}), outputs))))
         return result
 
@@ -85,7 +88,7 @@ def _allocate(calls: list[_Call], sizes: list[int]) -> dict[int, torch.UntypedSt
     for call in calls:
         read = _views(call.inputs)
         dying = dict.fromkeys(v.buffer for v in read + _views(call.outputs) if last[v.buffer] is call)
-        for view in (view for view in _views(call.outputs) if view.buffer not in memory):
+        for view in _views(call.outputs):
             size = sizes[view.buffer]
             # An elementwise operation can overwrite an input that is laid out as its output.
             spent = [
