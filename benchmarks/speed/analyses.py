@@ -1,5 +1,6 @@
 """Simulation and every analysis at three sizes, on one core, beside the plain libraries where a paper has the like."""
 
+import functools
 import multiprocessing
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +42,11 @@ def resized(split, factor):
     return replace(split, system=split.system.model_copy(update={"splits": split.system.splits | more}))
 
 
+@functools.cache
+def simulated(split, factor):
+    return trajectories(resized(split, factor))
+
+
 def simulation(name, split, factor):
     split = resized(split, factor)
     count = split.system.splits[split.split].trajectories
@@ -51,8 +57,8 @@ def simulation(name, split, factor):
 
 def analysis(step, trained, factor):
     options = step.analysis.spec
-    splits = {name: trajectories(resized(split, factor)) for name, split in step.splits.items()}
-    usual = Subject(trained, {name: trajectories(split) for name, split in step.splits.items()}).samples(
+    splits = {name: simulated(split, factor) for name, split in step.splits.items()}
+    usual = Subject(trained, {name: simulated(split, 1) for name, split in step.splits.items()}).samples(
         options
     )
     options = options.model_copy(update={"samples": round(len(usual) * factor)})
@@ -62,7 +68,7 @@ def analysis(step, trained, factor):
     if not (baseline := getattr(plain_analyses, options.type, None)):
         return cell(*ours)
     samples, scale = subject.samples(options), 1
-    wanted = [[samples.scope(target)] for target in getattr(options, "targets", {}).values()]
+    wanted = [[samples.scope(target)] for target in getattr(options, "targets", None) or []]
     if options.type == "subspace":
         wanted = [[samples.scope(options.target)]]
     elif not wanted:
@@ -89,5 +95,9 @@ def main():
         parts = [
             part for summary in steps.summaries.values() for part in summary.parts if part.trained is train
         ]
-        for step, *_ in grouped(parts, lambda part: part.analysis.spec.type):
-            row(f"`{name}`: {step.analysis.spec.type}", *(analysis(step, trained, f) for f in SIZES.values()))
+        steps, columns = [alike[0] for alike in grouped(parts, lambda part: part.analysis.spec.type)], []
+        for factor in SIZES.values():
+            columns.append([analysis(step, trained, factor) for step in steps])
+        simulated.cache_clear()
+        for step, *cells in zip(steps, *columns, strict=True):
+            row(f"`{name}`: {step.analysis.spec.type}", *cells)
