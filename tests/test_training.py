@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from studyrunner.engine import crews, fitting, produce, worker
@@ -13,6 +13,7 @@ from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.models import tape
 from studyrunner.models.lane import Lane
+from studyrunner.models.layers import ACTIVATIONS
 from studyrunner.models.learner import Learner, learning_rate
 from studyrunner.models.products import product
 from studyrunner.models.training import Trainer, Windows, fit, initial
@@ -102,6 +103,39 @@ def test_replayed_soap_learns_as_unrecorded_soap_does(architecture, device, monk
     run(trainer([eager], *sets))
     ours, theirs = (np.mean(one.finish()["loss"][-20:]) for one in (replayed, eager))
     assert ours == pytest.approx(theirs, rel=0.1) and ours < 0.5 * replayed.finish()["loss"][0]
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_a_replayed_step_is_the_unrecorded_step_at_any_shape(drawn):
+    def pick(*choices):
+        return drawn.draw(st.sampled_from(choices))
+
+    width, heads = pick((1, 1), (2, 2), (3, 1), (6, 3), (40, 1))
+    kind, activation = pick("transformer", "transformer", "mlp", "gru"), pick(*ACTIVATIONS)
+    more = f"bias: {pick('true', 'false')}, activation: {activation}," * (kind != "gru")
+    more += f" heads: {heads}, norm: {pick('layer', 'none') if width > 2 else 'none'}" * (
+        kind == "transformer"
+    )
+    sets = (
+        f"models.small.architecture={{type: {kind}, layers: {pick(1, 2)}, width: {width}, {more}}}",
+        f"models.small.context={pick(1, 2, 5, 8)}",
+        f"models.small.bins={pick('null', 2, 7)}",
+        *pick((), TOKENS, ("systems.spring.observe=[x]",)),
+    )
+    one = learner(
+        *sets, batch=pick(1, 3, 256), supervise=pick("all", "last"), optimizer=pick("soap", "adamw")
+    )
+    stack, found = run(trainer([one], *sets), 1), []
+    start = [part.clone() for part in stack.optimiser.state()]
+    for take in (stack.take, stack._step):
+        for part, value in zip(stack.optimiser.state(), start, strict=True):
+            part.copy_(value)
+        stack.loss.zero_()
+        take()
+        found.append([part.clone() for part in (stack.loss, *stack.optimiser.state()[1:])])
+    for replayed, plain in zip(*found, strict=True):
+        assert (replayed - plain).norm() <= 1e-4 * plain.norm() + 1e-8
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=1, max_size=25))

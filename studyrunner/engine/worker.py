@@ -109,9 +109,8 @@ def perform(steps: Sequence[Step], store: Store, failures: Mapping[str, str]) ->
         errors: dict[Step, StepError] = {}
         try:
             with contextlib.ExitStack() as locks:
-                for key in sorted(
-                    step.key for step in batch
-                ):  # in one order, so that two runs cannot deadlock
+                # In one order, so that two runs cannot deadlock.
+                for key in sorted(step.key for step in batch):
                     locks.enter_context(store.lock(key))
                 # Another run may have computed some while this one waited.
                 if wanted := [step for step in batch if not store.has(step.key)]:

@@ -111,9 +111,9 @@ def _allocate(calls: list[_Call], sizes: list[int]) -> dict[int, torch.UntypedSt
 @functools.cache
 def _writing(op: Any) -> tuple[Any, list[str]]:
     """The overload of `op` that writes to given tensors, if there is one, and its names for them."""
-    for name in (
-        op.overloadpacket.overloads() if op is not aten.mse_loss.default else ()
-    ):  # it resizes its output
+    if op is aten.mse_loss.default:  # its overload resizes the output
+        return None, []
+    for name in op.overloadpacket.overloads():
         other = getattr(op.overloadpacket, name)
         outs = [a.name for a in other._schema.arguments if a.is_out]
         rest = [(a.name, a.type) for a in other._schema.arguments if not a.is_out]
