@@ -3,18 +3,24 @@
 import argparse
 import contextlib
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.speed import analyses, commands, same_loss, same_recipe, scale
+from benchmarks.speed import commands, same_loss, same_recipe, scale
+from studyrunner.engine.pools import ENVIRONMENT
 
 PARTS = {
     "recipe": lambda given: same_recipe.on_cpu(),
     "loss": lambda given: same_loss.main(given.published),
-    "analyses": lambda given: analyses.main(),
+    # In a new process, so that both sides have the allocator settings of studyrunner's workers.
+    "analyses": lambda given: subprocess.run(
+        [sys.executable, "-m", "benchmarks.speed.analyses"], env=os.environ | ENVIRONMENT, check=True
+    ),
     "commands": lambda given: commands.main(),
     "scale": lambda given: scale.main(),
     "gpu": lambda given: same_recipe.on_gpu(),
@@ -34,7 +40,10 @@ if __name__ == "__main__":
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     kernels = [library["architecture"] for library in threadpool_info() if "architecture" in library]
-    print(f"torch {torch.__version__}; NumPy's BLAS runs its {kernels[0] if kernels else 'own'} kernels")
+    print(
+        f"torch {torch.__version__}; NumPy's BLAS runs its {kernels[0] if kernels else 'own'} kernels",
+        flush=True,
+    )
     torch.set_num_threads(1)
     os.environ["PYTHONPATH"] = os.pathsep.join(
         [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]

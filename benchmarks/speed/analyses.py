@@ -101,3 +101,7 @@ def main():
         simulated.cache_clear()
         for step, *cells in zip(steps, *columns, strict=True):
             row(f"`{name}`: {step.analysis.spec.type}", *cells)
+
+
+if __name__ == "__main__":
+    main()
