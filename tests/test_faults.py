@@ -39,7 +39,10 @@ def test_runs_killed_at_random_moments_resume_to_the_same_bytes():
 
 
 def test_ctrl_c_stops_everything_quietly(expected):
-    process = start(HERE, start_new_session=True)
+    # A shell's background job ignores the signal, and would pass that on.
+    process = start(
+        HERE, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     wait_for(".studyrunner/items/train-*.lock")
     workers = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, signal.SIGINT)
