@@ -25,8 +25,7 @@ def _checkpoint(step: Train) -> str:
 def _publish(step: Train, store: Store, network: Network, curve: dict[str, list[float]] | None) -> None:
     meta = {"parameters": sum(p.numel() for p in network.parameters()), "curve": curve}
     store.save(step.key, meta, to_arrays(network))
-    for path in (store.path(_checkpoint(step)), store.path(step.key, "progress")):
-        path.unlink(missing_ok=True)
+    store.path(_checkpoint(step)).unlink(missing_ok=True)
 
 
 def run_trainings(crew: Sequence[Train], store: Store) -> Iterator[tuple[Train, StepError]]:

@@ -20,9 +20,8 @@ def prepare_cuda() -> None:
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     torch.backends.cuda.enable_mem_efficient_sdp(False)  # its backward pass adds in any order
     torch.backends.cudnn.allow_tf32 = False
-    torch.autograd.set_multithreading_enabled(
-        False
-    )  # another thread would take a second workspace for each stream
+    # Another thread would take a second workspace for each stream.
+    torch.autograd.set_multithreading_enabled(False)
     # The optimiser holds the weights in a buffer of its own, which cuDNN then has to copy.
     warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 

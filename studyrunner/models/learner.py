@@ -77,11 +77,11 @@ class Learner:
 
     def _may_stop(self, points: int) -> bool:
         sums, counts = self.losses[:points].T
-        best, waited = math.inf, 0
-        for loss, count in zip(sums / counts, counts, strict=True):
+        means, best, waited = sums / counts, math.inf, 0
+        for loss, count in zip(means, counts, strict=True):
             best, waited = (loss, 0) if loss < PROGRESS * best else (best, waited + count)
         target, patience = self.training.stop_at or -math.inf, self.training.patience or math.inf
-        return bool((sums / counts).min() <= target or waited >= patience)
+        return bool(means.min() <= target or waited >= patience)
 
     def finish(self) -> dict[str, list[float]]:
         """Leave the network ready to use, and give its loss curve."""

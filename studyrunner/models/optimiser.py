@@ -21,7 +21,7 @@ EPS = 1e-8
 def orthonormal(product: Tensor, basis: Tensor) -> Tensor:
     """Q of the QR factorisation of `product`, a covariance times `basis`, by two rounds of Cholesky QR.
 
-    CUDA factorises by QR one matrix at a time, but by Cholesky in batches. Adding a trace of `basis` gives
+    CUDA factorises by QR one matrix at a time, but by Cholesky in batches. Adding a little of `basis` gives
     the full rank that it needs; it shifts the covariance's eigenvalues, and leaves the eigenvectors.
     """
     q = product.double()

@@ -1,6 +1,6 @@
 """Matrix products between fixed tensors, for a tape.
 
-They go to NumPy's OpenBLAS. At these sizes, torch's MKL takes at least twice as long on AMD's processors.
+They go to NumPy's OpenBLAS. At these sizes, torch's MKL takes about twice as long on an AMD EPYC.
 """
 
 from __future__ import annotations
