@@ -11,7 +11,7 @@ from pathlib import Path
 from studyrunner.engine.graph import Graph
 from studyrunner.errors import InputError
 from studyrunner.spec.bundled import bundled
-from studyrunner.spec.load import load_study
+from studyrunner.spec.reading.load import load_study
 
 VALUES = [
     "null", "[]", "{}", "[[]]", "[null]", "{a: null}", "true", "0", "-1", "1e400", ".nan", "2.5", "''", "x", "none", "*a", "&a x",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from studyrunner.api.running import run as run
     from studyrunner.api.starting import new as new
     from studyrunner.errors import InputError as InputError
-    from studyrunner.spec.load import load_study as load_study
+    from studyrunner.spec.reading.load import load_study as load_study
 
 # Imported on first use, so that each command pays only for what it needs.
 _HOMES = {
@@ -26,7 +26,7 @@ _HOMES = {
     "run": "api.running",
     "new": "api.starting",
     "InputError": "errors",
-    "load_study": "spec.load",
+    "load_study": "spec.reading.load",
 }
 __all__ = list(_HOMES)
 

@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 from studyrunner.analyses.apply import analyse
-from studyrunner.analyses.subject import Subject, Trained
+from studyrunner.analyses.sampling.subject import Subject, Trained
 from studyrunner.engine.graph import Graph
-from studyrunner.engine.produce import trajectories
+from studyrunner.engine.simulate import trajectories
 from studyrunner.errors import InputError
-from studyrunner.models.training import fit, initial
-from studyrunner.spec.load import load_study
+from studyrunner.models.training.trainer import fit, initial
+from studyrunner.spec.reading.load import load_study
 
 ROOT = Path(__file__).parent.parent
 SPRING = """\

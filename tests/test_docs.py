@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from studyrunner.spec.bundled import bundled
-from studyrunner.spec.load import load_study
+from studyrunner.spec.reading.load import load_study
 from tests.helpers import ROOT, cli, read_json, write
 
 

@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from benchmarks.calibration import cases, networks
-from studyrunner.analyses import criteria, intervene, verdict
-from studyrunner.analyses.subject import Subject, Trained
+from studyrunner.analyses import intervene
+from studyrunner.analyses.criteria import analysis as criteria
+from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.analyses.verdict import analysis as verdict
 from studyrunner.expr import parse
 from studyrunner.models.network import Network
 from studyrunner.results.claims import judge
@@ -17,8 +19,8 @@ from studyrunner.spec.analyses import Criteria, Intervene, Verdict
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Claim, Variant
 from studyrunner.spec.systems import System
+from studyrunner.systems.counterfactuals import next_observation
 from studyrunner.systems.simulate import simulate
-from studyrunner.systems.worlds import next_observation
 from tests.helpers import data
 
 SPRING = cases.HALVES["development"]["spring"]
@@ -158,7 +160,7 @@ def test_a_slice_of_the_calibration(system):
 
 def test_hypotheses_that_the_data_cannot_tell_apart_are_reported_as_such():
     again = Hypothesis.model_validate({"intermediates": {"N": "2 * expm(A * dt)"}, "predicts": "N @ obs / 2"})
-    calls = verdict.analyse(subject(wired(EXACT), exact=EXACT, again=again, euler=EULER), Verdict()).calls
+    calls = verdict.analyse(subject(wired(EXACT), exact=EXACT, again=again, euler=EULER), Verdict()).verdicts
     assert [call.verdict for call in calls[:2]] == ["undetermined"] * 2 and "apart from again" in calls[
         0
     ].sentence

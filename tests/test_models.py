@@ -7,9 +7,10 @@ import torch
 from torch.nn import functional
 
 from studyrunner.errors import StepError
-from studyrunner.models.layers import Pass
-from studyrunner.models.training import initial
-from studyrunner.models.transformer import attend
+from studyrunner.models.architectures.layers import Pass
+from studyrunner.models.architectures.transformer import attend
+from studyrunner.models.causality import check_causal
+from studyrunner.models.training.trainer import initial
 from studyrunner.models.weights import save_weights
 from tests.helpers import ARCHITECTURES, data, findings, prepared, study, write
 
@@ -62,7 +63,7 @@ def test_a_block_agrees_with_torchs_encoder_layer():
 def test_architectures_are_causal_and_fire_their_declared_sites(architecture, feed):
     predict = ["systems.spring.predict=[x, v]"] * feed.startswith("tokens")
     model, seen = network(f"models.small.architecture={architecture}", f"systems.spring.{feed}", *predict), {}
-    model.check_causal(obs())
+    check_causal(model, obs())
     full = model(obs(), Pass(lambda site, value: seen.setdefault(site, value)))
     assert list(seen) == model.sites and all(value.shape[:2] == (5, 4) for value in seen.values())
     torch.testing.assert_close(model(obs(), Pass(keep=1)), full[:, -1:], atol=1e-5, rtol=0)
@@ -156,7 +157,7 @@ def own(body, sites="[a]"):
 def test_faults_in_a_users_model_are_named_and_leave_no_hook(body, message):
     model = own(body)
     with pytest.raises(StepError, match=message):
-        model.check_causal(obs())
+        check_causal(model, obs())
     assert not model.core.module.a._forward_hooks
 
 
@@ -190,5 +191,5 @@ class Wrapped(nn.Module):
     subject, options = prepared(
         "{type: probe, targets: [next(x)]}", architecture, "models.small.training.steps=150", train=True
     )
-    subject.network.check_causal(obs())
+    check_causal(subject.network, obs())
     assert options.module().analyse(subject, options).get("r2", target="next(x)", site="gpt.ln_f") > 0.9

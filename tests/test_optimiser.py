@@ -4,7 +4,7 @@ import pytest
 import pytorch_optimizer
 import torch
 
-from studyrunner.models.optimiser import Optimiser, orthonormal
+from studyrunner.models.training.optimiser import Optimiser, orthonormal
 
 
 @pytest.mark.parametrize("soap", [True, False])

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from studyrunner.analyses.ridge import STRENGTHS, Gatherer, fit
+from studyrunner.analyses.statistics.ridge import STRENGTHS, MomentAccumulator, fit
 from tests.helpers import PLANTED, Planted, findings, prepared
 
 RNG = np.random.default_rng(0)
@@ -20,7 +20,7 @@ Y = X @ RNG.normal(size=(6, 2)) + 3 * RNG.normal(size=(400, 2))
 
 
 def moments(x, y, degree=1, keep=None):
-    gatherer = Gatherer(degree)
+    gatherer = MomentAccumulator(degree)
     for rows in np.split(np.arange(400), 8):
         mask = torch.ones(50, 1, dtype=bool) if keep is None else torch.tensor(keep[rows, None])
         gatherer.add(FOLDS[rows[0]], torch.tensor(x[rows, None]), torch.tensor(y[rows, None]), mask)

@@ -5,7 +5,7 @@ import scipy.stats
 from studyrunner.report.compare import compare
 from studyrunner.results.claims import judge
 from studyrunner.results.intervals import estimate, median_band
-from studyrunner.results.records import Document, Measured, Report, Results, Ruling
+from studyrunner.results.records import Document, Measured, Report, Results, VerdictResult
 from studyrunner.spec.study import Claim
 from tests.helpers import PLANTED, Planted, prepared
 
@@ -131,7 +131,9 @@ def test_only_changes_are_listed():
 
 def test_a_flip_is_shown_although_its_number_barely_moved():
     def side(value, verdict):
-        ruling = Ruling(analysis="v", where={"hypothesis": "h"}, verdict=verdict, sentence="", per_seed={})
+        ruling = VerdictResult(
+            analysis="v", where={"hypothesis": "h"}, verdict=verdict, sentence="", per_seed={}
+        )
         return report(
             claims=[judge("c", Claim(value="a.m()", above=1), [measured([value])])], verdicts=[ruling]
         )

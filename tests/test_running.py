@@ -68,7 +68,7 @@ def test_a_change_reruns_only_what_depends_on_it():
     ("source", "kinds"),
     [
         ("analyses/accuracy.py", {"analyse"}),
-        ("models/optimiser.py", {"train", "analyse"}),
+        ("models/training/optimiser.py", {"train", "analyse"}),
         ("expr/functions.py", {"simulate", "train", "analyse"}),
         ("report/pages.py", set()),
     ],

@@ -8,8 +8,8 @@ import pytest
 from benchmarks import fuzz
 from studyrunner.errors import InputError
 from studyrunner.spec.bundled import bundled
-from studyrunner.spec.document import read
-from studyrunner.spec.load import load_study
+from studyrunner.spec.reading.document import read
+from studyrunner.spec.reading.load import load_study
 from tests.helpers import CLAIM, ROOT, SPRING, cli, read_json, refusal, study, write
 from tools.generate import generated
 

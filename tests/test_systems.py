@@ -3,19 +3,19 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.optimize import newton
 
-from studyrunner.api.outcome import Split
+from studyrunner.api.outcome import SplitView
 from studyrunner.errors import StepError
-from studyrunner.spec.load import load_study
+from studyrunner.spec.reading.load import load_study
 from studyrunner.spec.systems import System
 from studyrunner.systems.simulate import simulate
 
 
 def drawn(count=50, **settings):
-    return Split(simulate("s", System.model_validate({"steps": 20} | settings), "test", count))
+    return SplitView(simulate("s", System.model_validate({"steps": 20} | settings), "test", count))
 
 
 def bundled(name, system, *sets):
-    return Split(simulate(system, load_study(name, sets=sets).systems[system], "test", 200))
+    return SplitView(simulate(system, load_study(name, sets=sets).systems[system], "test", 200))
 
 
 @pytest.mark.parametrize("eccentricity", ["uniform(0, 0.8)", "choice(0.1, 0.1, 0.1, 0.99)"])

@@ -7,16 +7,18 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from studyrunner.engine import crews, fitting, produce, worker
+from studyrunner.engine import groups, worker
+from studyrunner.engine import train as training_step
 from studyrunner.engine.graph import Graph
+from studyrunner.engine.simulate import run_simulation
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
-from studyrunner.models import tape
-from studyrunner.models.lane import Lane
-from studyrunner.models.layers import ACTIVATIONS
-from studyrunner.models.learner import Learner, learning_rate
-from studyrunner.models.products import product
-from studyrunner.models.training import Trainer, Windows, fit, initial
+from studyrunner.models.architectures.layers import ACTIVATIONS
+from studyrunner.models.training import trace
+from studyrunner.models.training.learner import Learner, learning_rate
+from studyrunner.models.training.products import product
+from studyrunner.models.training.stream import Stream
+from studyrunner.models.training.trainer import Trainer, Windows, fit, initial
 from studyrunner.spec.models import Training
 from tests.helpers import ARCHITECTURES, data, needs_gpu, study, write
 
@@ -99,7 +101,7 @@ def test_replayed_soap_learns_as_unrecorded_soap_does(architecture, device, monk
     sets = (f"models.small.architecture={architecture}",)
     replayed, eager = (learner(*sets, steps=100) for _ in range(2))
     run(trainer([replayed], *sets, device=device))
-    monkeypatch.setattr(Lane, "recorded", lambda lane, function: function)
+    monkeypatch.setattr(Stream, "recorded", lambda stream, function: function)
     run(trainer([eager], *sets))
     ours, theirs = (np.mean(one.finish()["loss"][-20:]) for one in (replayed, eager))
     assert ours == pytest.approx(theirs, rel=0.1) and ours < 0.5 * replayed.finish()["loss"][0]
@@ -156,7 +158,7 @@ def test_a_tape_gives_what_its_function_gives_for_new_inputs(program):
             )
         y.copy_(values[-1] + values[len(values) // 2])
 
-    replay = tape.record(function)
+    replay = trace.record(function)
     x.uniform_(0, 1 / 3, generator=generator)
     replay()
     replayed = y.clone()
@@ -179,7 +181,7 @@ def test_a_product_in_pieces_is_the_whole_product_of_the_current_values(shape, t
 @pytest.mark.parametrize("function", [lambda: torch.rand(2), lambda: torch.ones(2).sum().item()])
 def test_a_tape_refuses_chance_and_values_read_by_python(function):
     with pytest.raises(ValueError, match="cannot be replayed"):
-        tape.record(function)
+        trace.record(function)
 
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")  # runs on a CPU do not stack
@@ -241,7 +243,7 @@ def test_training_stops_on_a_plateau_and_not_on_a_slope(floor, stops):
 
 def test_training_resumes_from_its_checkpoint(monkeypatch):
     step, stores, rounds = Graph(study()).trainings["small", 1], [Store(Path(name)) for name in "ab"], []
-    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training_step, "CHECKPOINT_SECONDS", 0)
     launch = Trainer.launch
 
     def counted(stack):
@@ -253,7 +255,7 @@ def test_training_resumes_from_its_checkpoint(monkeypatch):
     monkeypatch.setattr(Trainer, "launch", counted)
     for store in stores:
         store.items.mkdir(parents=True)
-        produce.run_simulation(step.data, store)
+        run_simulation(step.data, store)
     worker.perform([step], stores[0], {})
     with pytest.raises(KeyboardInterrupt):
         worker.perform([step], stores[1], {})
@@ -269,27 +271,27 @@ def sweep(device, *sets):
 
 def test_a_gpus_crews_hold_each_model_once_and_fit_their_budget():
     steps = sweep("cuda")
-    assert [len(crew) for crew in crews.crews(steps, lambda step: 1e6)] == [18]
-    assert [len(crew) for crew in crews.crews(sweep("cpu"), lambda step: 1e6)] == [1] * 18
-    split = crews.crews(steps, lambda step: crews.CREW_BYTES / 12)
-    stacks = [stack for crew in split for stack in crews.stacks(crew)]
+    assert [len(crew) for crew in groups.crews(steps, lambda step: 1e6)] == [18]
+    assert [len(crew) for crew in groups.crews(sweep("cpu"), lambda step: 1e6)] == [1] * 18
+    split = groups.crews(steps, lambda step: groups.CREW_BYTES / 12)
+    stacks = [stack for crew in split for stack in groups.stacks(crew)]
     assert len(split) == len(stacks) < 9 and {len(stack) for stack in stacks} == {8}
     assert sorted(step.key for stack in stacks for step in stack if step) == sorted(
         step.key for step in steps
     )
     for stack in stacks:
         assert len({step.model.spec.architecture.width for step in stack if step}) == 1
-        assert all(crews.stacks([step])[0][slot] is step for slot, step in enumerate(stack) if step)
+        assert all(groups.stacks([step])[0][slot] is step for slot, step in enumerate(stack) if step)
     for large in ("training.batch=1000", "architecture.width=2048"):
-        assert crews.slots(Graph(study(f"models.small.{large}"), "cuda").trainings["small", 1]) == 1
+        assert groups.slots(Graph(study(f"models.small.{large}"), "cuda").trainings["small", 1]) == 1
 
 
 def test_a_crew_stores_what_its_models_would_alone_and_fails_only_those_that_diverge(device, monkeypatch):
-    monkeypatch.setattr(crews, "slots", lambda step: 4)
+    monkeypatch.setattr(groups, "slots", lambda step: 4)
     steps, (together, apart) = sweep(device), [Store(Path(name)) for name in "ab"]
     for store in (together, apart):
         store.items.mkdir(parents=True)
-        produce.run_simulation(steps[0].data, store)
+        run_simulation(steps[0].data, store)
     worker.perform(steps[:1], together, {})
     records = worker.perform(steps, together, {})
     assert [record.cached for record in records] == [True] + [False] * 17

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.calibration import networks
-from studyrunner.analyses import criteria, verdict
-from studyrunner.analyses.ruling import rule
-from studyrunner.analyses.subject import Subject, Trained
+from studyrunner.analyses.criteria import analysis as criteria
+from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.analyses.verdict import analysis as verdict
+from studyrunner.analyses.verdict.rule import rule
 from studyrunner.expr import parse
 from studyrunner.models.network import Network
 from studyrunner.results.intervals import correlation
 from studyrunner.spec.analyses import Criteria, Verdict
-from studyrunner.spec.document import read
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.reading.document import read
 from studyrunner.spec.study import Variant
 from studyrunner.spec.systems import System
 from studyrunner.systems.simulate import simulate

@@ -6,10 +6,10 @@ from torch import nn
 
 from studyrunner.expr import Scope, Source
 from studyrunner.expr.functions import entries
-from studyrunner.models.layers import Pass
-from studyrunner.models.learner import learning_rate
+from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.network import Network
-from studyrunner.models.optimiser import Optimiser
+from studyrunner.models.training.learner import learning_rate
+from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.spec.models import Model, Training
 
 CLUTTER = 6  # hidden units that hold random functions of the input

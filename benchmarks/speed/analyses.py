@@ -10,11 +10,11 @@ import torch
 from benchmarks.speed import plain_analyses
 from benchmarks.speed.timing import SIZES, UNTUNED, figure, graph, header, row, seconds
 from studyrunner.analyses.apply import analyse
-from studyrunner.analyses.subject import Subject, Trained
-from studyrunner.engine.produce import trajectories
+from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.engine.simulate import trajectories
 from studyrunner.engine.worker import peak_mb
 from studyrunner.expr.functions import entries
-from studyrunner.models.training import fit, initial
+from studyrunner.models.training.trainer import fit, initial
 from studyrunner.results.runs import grouped
 
 CASES = {"kepler": "noiseless", "oscillator": "grid (layers=3, width=16)", UNTUNED: "small"}

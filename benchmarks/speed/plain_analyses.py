@@ -10,7 +10,7 @@ from scipy.linalg import expm
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
-from studyrunner.models.layers import Pass
+from studyrunner.models.architectures.layers import Pass
 
 
 def kepler(count):

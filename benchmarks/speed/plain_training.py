@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from studyrunner.models.learner import learning_rate
+from studyrunner.models.training.learner import learning_rate
 
 
 class Block(nn.Module):

@@ -14,10 +14,10 @@ import torch
 from benchmarks.speed import plain_training
 from benchmarks.speed.timing import graph, header, row
 from studyrunner.engine.pools import Pool
-from studyrunner.engine.produce import trajectories
 from studyrunner.engine.schedule import run_all
+from studyrunner.engine.simulate import trajectories
 from studyrunner.engine.worker import load_torch
-from studyrunner.models.training import Windows, fit, initial
+from studyrunner.models.training.trainer import Windows, fit, initial
 
 MODELS = [
     *(("kepler", label) for label in ("noiseless", "noisy", "long")),

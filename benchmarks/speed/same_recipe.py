@@ -12,9 +12,9 @@ import torch
 from benchmarks.speed import plain_training
 from benchmarks.speed.timing import UNTUNED, cli, graph, header, row, seconds, spent
 from studyrunner.engine.pools import ENVIRONMENT
-from studyrunner.engine.produce import trajectories
-from studyrunner.models.learner import ROUND, Learner
-from studyrunner.models.training import Trainer, Windows, initial
+from studyrunner.engine.simulate import trajectories
+from studyrunner.models.training.learner import ROUND, Learner
+from studyrunner.models.training.trainer import Trainer, Windows, initial
 
 CORES = 2
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.timing import cli, figure, graph, header, row, seconds, spent
-from studyrunner.engine.produce import trajectories
+from studyrunner.engine.simulate import trajectories
 
 
 def run(title, study, *sets, options=()):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from studyrunner.engine.graph import Graph
-from studyrunner.spec.load import load_study
+from studyrunner.spec.reading.load import load_study
 
 UNTUNED = str(Path(__file__).with_name("vanderpol.yaml"))
 SIZES = {"small": 0.1, "usual": 1, "10x": 10}

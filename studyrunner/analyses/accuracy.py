@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from studyrunner.analyses.subject import Subject
+from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, line
 from studyrunner.results.findings import Findings
 from studyrunner.results.layout import merged_figures, sweep_figure

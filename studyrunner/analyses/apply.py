@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from studyrunner.analyses.subject import Subject
+from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError, suggest
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import around

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from studyrunner.analyses.samples import TOO_FEW, Samples
-from studyrunner.analyses.sparse import sparse_fit
-from studyrunner.analyses.subject import Subject
+from studyrunner.analyses.sampling.samples import TOO_FEW, Samples
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.statistics.sparse import sparse_fit
 from studyrunner.errors import StepError
 from studyrunner.expr import Expr, parse
 from studyrunner.expr.functions import describe

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from studyrunner.analyses.samples import FIT, TOO_FEW, Samples
-from studyrunner.analyses.subject import Subject
+from studyrunner.analyses.sampling.samples import FIT, TOO_FEW, Samples
+from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
 from studyrunner.expr import parse
-from studyrunner.models.layers import Pass
+from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.network import Network
-from studyrunner.models.optimiser import Optimiser
+from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import InductiveBias
 

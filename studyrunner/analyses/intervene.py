@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.plots import measure
-from studyrunner.analyses.readout import CONSTANT_REASON, Reverse, Targets, intermediates
-from studyrunner.analyses.samples import SCORE
-from studyrunner.analyses.subject import Subject, about
+from studyrunner.analyses.sampling.samples import TEST
+from studyrunner.analyses.sampling.subject import Subject, about
+from studyrunner.analyses.statistics.probes import CONSTANT_REASON, Reverse, Targets, intermediates
 from studyrunner.errors import StepError
 from studyrunner.results.figures import MAX_PANELS, REFERENCE, Figure, Panel, Series, evenly, line, points
 from studyrunner.results.findings import Findings
@@ -17,12 +17,12 @@ from studyrunner.results.layout import merged_figures, sweep_figure
 from studyrunner.results.records import Section
 from studyrunner.results.runs import Run, Runs, grouped, named, shown
 from studyrunner.spec.analyses import Intervene
-from studyrunner.systems.worlds import OtherWorld, next_observation
+from studyrunner.systems.counterfactuals import Counterfactual, next_observation
 
 
 def analyse(subject: Subject, options: Intervene) -> Findings:
     samples = subject.samples(options)
-    held_out, sites = samples.only(SCORE), [options.site] if options.site else subject.network.sites
+    held_out, sites = samples.only(TEST), [options.site] if options.site else subject.network.sites
     # The filter says where the edit is scored. The edit itself is made, and so fitted, everywhere.
     everywhere = samples.unfiltered()
     targets = Targets(everywhere, intermediates(everywhere))
@@ -35,7 +35,7 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
             )
     data, rows, steps = held_out.data, held_out.rows, held_out.steps
     target = torch.from_numpy(next_observation(data, rows, steps, changes))
-    other = OtherWorld(data, rows, steps, changes, torch).scope()
+    other = Counterfactual(data, rows, steps, changes, torch).scope()
 
     def error(pred: Tensor) -> float:
         return held_out.average(held_out.error(pred, target))

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.samples import Samples
-from studyrunner.analyses.subject import Subject, about
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.errors import StepError
 from studyrunner.expr.functions import describe
 from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, Series, line, points

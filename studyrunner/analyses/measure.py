@@ -1,7 +1,7 @@
 """The user's own metrics and plots."""
 
 from studyrunner.analyses.plots import measure
-from studyrunner.analyses.subject import Subject
+from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import Measure
 

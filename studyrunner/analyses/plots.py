@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from studyrunner.analyses.samples import Samples
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.errors import StepError
 from studyrunner.expr import FUNCTIONS, Expr, Scope
 from studyrunner.expr.functions import align

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.readout import (
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.statistics.probes import (
     CONSTANT_REASON,
     Scores,
     Targets,
     each_intermediate,
     read_with_controls,
 )
-from studyrunner.analyses.samples import Samples
-from studyrunner.analyses.subject import Subject
 from studyrunner.results.figures import MAX_PANELS, REFERENCE, Figure, Panel, Series, evenly, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import correlation

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.derivatives import last_predictions
-from studyrunner.analyses.observer import fed, prediction
-from studyrunner.analyses.samples import Samples
-from studyrunner.analyses.subject import Subject, about
+from studyrunner.analyses.sampling.derivatives import last_predictions
+from studyrunner.analyses.sampling.predictors import fed, prediction
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.results.figures import OWN, Figure, Panel, Series, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import median_band

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.readout import CONSTANT_REASON, Targets, each_intermediate, moments_of
-from studyrunner.analyses.ridge import fit
-from studyrunner.analyses.samples import FIT, SCORE
-from studyrunner.analyses.subject import Subject
+from studyrunner.analyses.sampling.samples import FIT, TEST
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.statistics.probes import CONSTANT_REASON, Targets, each_intermediate, moments_of
+from studyrunner.analyses.statistics.ridge import fit
 from studyrunner.results.figures import OWN, Figure, Panel, line
 from studyrunner.results.findings import Findings
 from studyrunner.results.layout import merged_figures
@@ -26,13 +26,13 @@ def analyse(subject: Subject, options: Subspace) -> Findings:
         {options.target.text: samples.scope(options.target)} if options.target else each_intermediate(samples)
     )
     targets, states = Targets(samples, {"target": wanted}), samples.site(site)
-    fitting, scoring = (states[samples.mask & (samples.folds == fold)[:, None]] for fold in (FIT, SCORE))
+    fitting, scoring = (states[samples.mask & (samples.folds == fold)[:, None]] for fold in (FIT, TEST))
     mean = fitting.mean(0)
     axes = torch.linalg.eigh((fitting - mean).T @ (fitting - mean)).eigenvectors.flip(1)
     count = min(options.components, len(axes))
     moments = moments_of(samples, (states - mean) @ axes[:, :count], targets.values)
     variances = (scoring @ axes).var(0)
-    held_out, findings = samples.only(SCORE), Findings(notes=targets.notes)
+    held_out, findings = samples.only(TEST), Findings(notes=targets.notes)
     spread = held_out.target[held_out.mask].var(0, correction=0).mean()
     for k in range(1, count + 1):
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from studyrunner.engine.graph import Graph
-from studyrunner.engine.produce import stored_network, stored_trajectories
+from studyrunner.engine.simulate import stored_network, stored_trajectories
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
 from studyrunner.expr import parse
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitView:
     """Index it with any expression: `split["obs"]` is (trajectory, time, feature), `split["a * 2"]` is
     (trajectory, time). Steps that a trajectory lacks are NaN."""
 
@@ -56,7 +56,7 @@ class TrainedModel:
     def _run(self, windows: Any) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         import torch
 
-        from studyrunner.analyses.activations import Activations
+        from studyrunner.analyses.sampling.activations import Activations
 
         obs, context = torch.as_tensor(windows, dtype=torch.float64), self.network.model.context
         if obs.ndim != 3 or obs.shape[1] > context or obs.shape[2] != len(self.network.mean):
@@ -154,10 +154,10 @@ class Outcome:
         ]
         return TrainedModel(stored_network(*self._one(steps, every, "models")))
 
-    def trajectories(self, split: str = "test", system: str | None = None) -> Split:
+    def trajectories(self, split: str = "test", system: str | None = None) -> SplitView:
         every = list(self._steps().simulations.values())
         steps = [step for step in every if step.split == split and system in (None, step.part)]
-        return Split(stored_trajectories(*self._one(steps, every, "splits")))
+        return SplitView(stored_trajectories(*self._one(steps, every, "splits")))
 
 
 def _columns(estimate: Estimate) -> dict[str, Any]:

@@ -24,9 +24,9 @@ from studyrunner.errors import InputError, Place, Problem, suggest
 from studyrunner.report import folder, pages
 from studyrunner.report.files import report_files
 from studyrunner.results.records import FORMAT, RunRecord, StepRecord
-from studyrunner.spec.load import load_study
 from studyrunner.spec.models import Python
 from studyrunner.spec.plugins import UNTRUSTED
+from studyrunner.spec.reading.load import load_study
 from studyrunner.spec.study import Study
 
 DEVICES = ("auto", "cpu", "cuda", "mps")

@@ -12,15 +12,21 @@ from typing import Any
 PACKAGE = Path(__file__).parent.parent
 # Later steps hash the keys of earlier ones, so each lists only what it adds.
 SOURCES = {
-    "simulate": ("expr/*.py", "systems/*.py", "spec/systems.py", "spec/columns.py", "engine/produce.py"),
-    "train": ("models/*.py", "spec/models.py", "engine/crews.py", "engine/fitting.py"),
+    "simulate": (
+        "expr/*.py",
+        "systems/*.py",
+        "spec/systems.py",
+        "spec/reading/columns.py",
+        "engine/simulate.py",
+    ),
+    "train": ("models/**/*.py", "spec/models.py", "engine/groups.py", "engine/train.py"),
     "analyse": (
-        "analyses/*.py",
+        "analyses/**/*.py",
         "results/*.py",
         "spec/analys*.py",
         "spec/hypotheses.py",
         "spec/study.py",
-        "engine/examine.py",
+        "engine/analyse.py",
     ),
     "summary": (),
     "figure": ("report/draw.py",),

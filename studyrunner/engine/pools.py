@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from studyrunner.engine import worker
-from studyrunner.engine.crews import WORKER_BYTES
+from studyrunner.engine.groups import WORKER_BYTES
 from studyrunner.engine.keys import SOURCES, fingerprint
 from studyrunner.errors import InputError
 

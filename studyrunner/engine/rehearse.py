@@ -8,16 +8,17 @@ import time
 
 import torch
 
-from studyrunner.analyses.activations import CACHE_BYTES
 from studyrunner.analyses.apply import analyse, summarise
-from studyrunner.analyses.subject import POINTS, Subject, Trained
-from studyrunner.engine.crews import slots
+from studyrunner.analyses.sampling.activations import CACHE_BYTES
+from studyrunner.analyses.sampling.subject import POINTS, Subject, Trained
 from studyrunner.engine.graph import Analyse, Train
+from studyrunner.engine.groups import slots
 from studyrunner.engine.trial import BASE_BYTES, Cost
 from studyrunner.errors import StepError
-from studyrunner.models.learner import ROUND, Learner
+from studyrunner.models.causality import check_causal
 from studyrunner.models.network import Network
-from studyrunner.models.training import Objective, Trainer, Windows, initial
+from studyrunner.models.training.learner import ROUND, Learner
+from studyrunner.models.training.trainer import Objective, Trainer, Windows, initial
 from studyrunner.results.runs import Run, Runs
 from studyrunner.spec.models import Architecture, Python
 from studyrunner.systems.trajectories import Trajectories
@@ -63,7 +64,9 @@ def model(step: Train, data: Trajectories) -> tuple[Trained, Cost]:
             )
     network = initial(spec, data, step.seed)
     rows, starts = (part[:: max(1, len(part) // 4)][:4] for part in data.runs(spec.context + data.ahead))
-    network.check_causal(data.scope(rows, starts[:, None] + torch.arange(spec.context).numpy(), torch)["obs"])
+    check_causal(
+        network, data.scope(rows, starts[:, None] + torch.arange(spec.context).numpy(), torch)["obs"]
+    )
     seconds, memory = 0.0, BASE_BYTES + copies * sum(p.numel() for p in network.parameters())
     network.core.to(step.device)
     if spec.training:

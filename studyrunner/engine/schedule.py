@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from studyrunner.engine import trial, worker
-from studyrunner.engine.crews import crews
 from studyrunner.engine.graph import Analyse, Step, Summarise, Train
+from studyrunner.engine.groups import crews
 from studyrunner.engine.keys import key
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.store import Store

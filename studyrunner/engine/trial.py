@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from studyrunner.engine.graph import Analyse, Simulate, Step, Train
-from studyrunner.engine.produce import trajectories
+from studyrunner.engine.simulate import trajectories
 from studyrunner.engine.worker import explain, load_torch
 from studyrunner.errors import StepError
 from studyrunner.results.runs import grouped
-from studyrunner.spec.document import Keys
+from studyrunner.spec.reading.document import Keys
 from studyrunner.systems.trajectories import Trajectories
 
 TRAJECTORIES = 48
@@ -27,7 +27,7 @@ class Cost:
 
 
 @dataclass
-class Outcome:
+class DryRun:
     costs: dict[str, Cost] = field(default_factory=dict)  # by step key
     faults: list[tuple[Keys, StepError]] = field(default_factory=list)
 
@@ -84,9 +84,9 @@ def spread_costs(pending: Sequence[Step], measured: dict[str, Cost]) -> dict[str
     return costs
 
 
-def attempt(steps: Sequence[Step]) -> Outcome:
+def attempt(steps: Sequence[Step]) -> DryRun:
     """Run in a worker: one of `trials`' groups."""
-    outcome = Outcome()
+    outcome = DryRun()
     where: Keys = ()
     made: dict[str, Trajectories] = {}
 

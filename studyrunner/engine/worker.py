@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from studyrunner.engine import produce
+from studyrunner.engine import simulate
 from studyrunner.engine.graph import Analyse, Simulate, Step, Summarise, Train
 from studyrunner.engine.keys import PACKAGE
 from studyrunner.engine.store import Store
@@ -47,7 +47,7 @@ def load_torch(device: str = "cpu") -> None:
 
     torch.set_num_threads(1)
     if device == "cuda":
-        from studyrunner.models.lane import prepare_cuda
+        from studyrunner.models.training.stream import prepare_cuda
 
         prepare_cuda()
 
@@ -85,22 +85,22 @@ def perform(steps: Sequence[Step], store: Store, failures: Mapping[str, str]) ->
     def work(batch: list[Step]) -> Iterable[tuple[Step, StepError]]:
         step = batch[0]
         if isinstance(step, Simulate):
-            produce.run_simulation(step, store)
+            simulate.run_simulation(step, store)
         elif isinstance(step, Train):
             load_torch(step.device)
-            from studyrunner.engine import fitting
+            from studyrunner.engine import train
 
-            return fitting.run_trainings(cast(list[Train], batch), store)
+            return train.run_trainings(cast(list[Train], batch), store)
         else:
             load_torch(step.trained.device if isinstance(step, Analyse) else "cpu")
-            from studyrunner.engine import examine
+            from studyrunner.engine import analyse
 
             if isinstance(step, Summarise):
-                examine.run_summary(step, store, failures)
+                analyse.run_summary(step, store, failures)
             elif isinstance(step, Analyse):
                 if not loaded:
-                    loaded["trained"] = examine.load_trained(step.trained, store)
-                examine.run_analysis(step, store, loaded["trained"])
+                    loaded["trained"] = analyse.load_trained(step.trained, store)
+                analyse.run_analysis(step, store, loaded["trained"])
         return ()
 
     records = []

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from studyrunner.errors import StepError
-from studyrunner.models.layers import Pass, scaled
+from studyrunner.models.architectures.layers import Pass, scaled
 from studyrunner.spec.models import Model
 from studyrunner.systems.trajectories import Trajectories, stream
 
@@ -71,20 +70,6 @@ class Network(nn.Module):
         twin._plain_dtype = torch.float64
         return twin.requires_grad_(False)
 
-    def untrained(self, train: Trajectories, seed: int) -> Network:
-        """The same architecture and normalisation with fresh random weights, as a control."""
-        twin = Network(self.model, train, seed, "untrained control")
-        twin.load_state_dict(dict(self.named_buffers(recurse=False)), strict=False)
-        other = Network(self.model, train, seed, "second control") if self.model.fixed else None
-        for fresh, again in zip(twin.parameters(), other.parameters() if other else (), strict=False):
-            # Weights that no seed changes were loaded by the user's own code: shuffle them.
-            if torch.equal(fresh, again):
-                fresh.data = fresh.data.flatten()[stream(seed, "shuffle").permutation(fresh.numel())].view_as(
-                    fresh
-                )
-        twin.core.to(self.device)
-        return twin
-
     def encode(self, obs: Tensor, gate: Tensor | None = None) -> Tensor:
         """Normalised while still in float64, so that a large offset costs no precision."""
         return ((obs - scaled(self.shift, gate)) / self.scale).to(self.dtype)
@@ -139,36 +124,6 @@ class Network(nn.Module):
         if not self.tokens:
             return obs
         return self._steps(functional.pad(obs.flatten(1), (self.lead, -self.unread))[..., None]).flatten(2)
-
-    def check_causal(self, obs: Tensor) -> None:
-        """Refuse a model whose predictions or sites depend on later steps, on other samples, or on chance."""
-
-        def trace(windows: Tensor) -> list[Tensor]:
-            seen: list[Tensor] = []
-
-            def tap(site: str, value: Tensor) -> Tensor:
-                seen.append(value)
-                return value
-
-            with torch.no_grad():
-                return [self.raw(self.encode(windows), Pass(tap)), *seen]
-
-        cut = obs.shape[1] // 2
-        later, others = obs.clone(), obs.clone()
-        later[:, cut:], others[1:] = obs.roll(1, 0)[:, cut:], obs[1:].flip(1) + self.scale
-        base = trace(obs)
-        for windows, part, fault in (
-            (obs, np.s_[:], "gives different outputs for the same input in eval mode; is dropout forced on?"),
-            (others, np.s_[:1], "mixes the samples of a batch; does a layer need batch_first=True?"),
-            (
-                later,
-                np.s_[:, : 0 if self.model.last_only else cut],
-                "sees the future: it needs a causal mask",
-            ),
-        ):
-            for before, after in zip(base, trace(windows), strict=True):
-                if ((before[part] - after[part]).abs() > 1e-5 * before.abs().max()).any():
-                    raise StepError(f"this model {fault}")
 
 
 def _statistics(model: Model, train: Trajectories) -> dict[str, np.ndarray]:

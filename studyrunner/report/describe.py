@@ -16,9 +16,9 @@ from studyrunner.results.intervals import estimate
 from studyrunner.results.layout import merge
 from studyrunner.results.records import Section, Table
 from studyrunner.results.runs import grouped
-from studyrunner.spec.compose import SECTIONS
-from studyrunner.spec.document import Entry
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.reading.compose import SECTIONS
+from studyrunner.spec.reading.document import Entry
 from studyrunner.spec.study import Study, Variant
 from studyrunner.spec.systems import System
 

@@ -19,7 +19,7 @@ from studyrunner.spec.bundled import REPORT_TEMPLATES
 OWN = "yours/"  # the user's templates load under this prefix, so that one may share a name with its base
 
 
-class Written(str):
+class SafeMarkdown(str):
     """Markdown that needs no escaping."""
 
 
@@ -43,7 +43,7 @@ def _environment(page_format: str, templates: Mapping[str, str]) -> jinja2.Envir
         autoescape=page_format == "html",
         finalize=None
         if page_format == "html"
-        else lambda v: v if isinstance(v, Written) else text.markdown(v),
+        else lambda v: v if isinstance(v, SafeMarkdown) else text.markdown(v),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -55,8 +55,8 @@ def _environment(page_format: str, templates: Mapping[str, str]) -> jinja2.Envir
         "interval": text.interval,
         "bounds": text.bounds,
         "status": text.status,
-        "code": lambda value: Written(text.markdown_code(value)),
-        "as_is": Written,
+        "code": lambda value: SafeMarkdown(text.markdown_code(value)),
+        "as_is": SafeMarkdown,
         "fenced": _fenced,
         "data_url": lambda png: "data:image/png;base64," + base64.b64encode(png).decode(),
         "png_size": lambda png: [int.from_bytes(png[at : at + 4]) for at in (16, 20)],
@@ -64,9 +64,9 @@ def _environment(page_format: str, templates: Mapping[str, str]) -> jinja2.Envir
     return environment
 
 
-def _fenced(value: str, language: str = "") -> Written:
+def _fenced(value: str, language: str = "") -> SafeMarkdown:
     fence = "`" * max(3, max(map(len, re.findall("`+", value)), default=0) + 1)
-    return Written(f"{fence}{language}\n{value.rstrip()}\n{fence}")
+    return SafeMarkdown(f"{fence}{language}\n{value.rstrip()}\n{fence}")
 
 
 def render(

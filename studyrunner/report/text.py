@@ -8,7 +8,7 @@ import math
 import re
 
 from studyrunner.errors import printable
-from studyrunner.results.records import Estimate, Judged, Table
+from studyrunner.results.records import ClaimResult, Estimate, Table
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -41,12 +41,12 @@ def interval(estimate: Estimate) -> str:
     return f"[{low}, {high}]" + " this model only" * (estimate.interval == "this model only")
 
 
-def bounds(claim: Judged) -> str:
+def bounds(claim: ClaimResult) -> str:
     low, high = claim.bounds
     return f"below {high:g}" if low is None else f"above {low:g}" if high is None else f"{low:g} to {high:g}"
 
 
-def status(claim: Judged) -> str:
+def status(claim: ClaimResult) -> str:
     return (
         f"provisional: {'holds' if claim.holds else 'fails'}"
         if claim.status == "provisional"

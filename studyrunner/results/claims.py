@@ -10,8 +10,8 @@ import numpy as np
 from studyrunner.errors import StepError
 from studyrunner.expr import Scope, Source
 from studyrunner.results.intervals import estimate
-from studyrunner.results.records import Estimate, Judged, Measured
-from studyrunner.spec.check_claims import EVERY, matches
+from studyrunner.results.records import ClaimResult, Estimate, Measured
+from studyrunner.spec.checks.claims import EVERY, matches
 from studyrunner.spec.study import Claim
 
 
@@ -64,7 +64,7 @@ def _value(claim: Claim, metrics: Sequence[Measured]) -> Estimate:
     return estimate({seed: value.item() for seed, value in values.items()})
 
 
-def judge(name: str, claim: Claim, metrics: Sequence[Measured]) -> Judged:
+def judge(name: str, claim: Claim, metrics: Sequence[Measured]) -> ClaimResult:
     result = _value(claim, metrics)
     bounds = claim.within or (claim.above, claim.below)
     low, high = -np.inf if bounds[0] is None else bounds[0], np.inf if bounds[1] is None else bounds[1]
@@ -83,7 +83,7 @@ def judge(name: str, claim: Claim, metrics: Sequence[Measured]) -> Judged:
         status = "inconclusive"
     else:
         status = "refuted"
-    return Judged(
+    return ClaimResult(
         id=name,
         text=claim.text or name,
         expression=claim.value.text,

@@ -6,7 +6,7 @@ import math
 from typing import Any, SupportsFloat
 
 from studyrunner.results.figures import Figure, Record
-from studyrunner.results.records import Verdict, Where
+from studyrunner.results.records import VerdictLabel, Where
 
 
 class Value(Record):
@@ -17,11 +17,11 @@ class Value(Record):
     ci: tuple[float, float] | None = None  # over trajectories, for a model that seeds do not vary
 
 
-class Call(Record):
+class SeedVerdict(Record):
     """A verdict, for one seed."""
 
     where: Where
-    verdict: Verdict
+    verdict: VerdictLabel
     sentence: str
 
 
@@ -31,7 +31,7 @@ class Findings(Record):
     values: list[Value] = []
     figures: list[Figure] = []
     notes: list[str] = []
-    calls: list[Call] = []
+    verdicts: list[SeedVerdict] = []
     details: dict[str, Any] = {}
 
     def add(

@@ -8,7 +8,7 @@ from studyrunner.results.figures import Figure, Record
 
 FORMAT = 1
 Where = dict[str, str | int | float]
-Verdict = Literal["used", "encoded_only", "absent", "undetermined"]
+VerdictLabel = Literal["used", "encoded_only", "absent", "undetermined"]
 
 
 class Estimate(Record):
@@ -32,7 +32,7 @@ class Measured(Estimate):
     headline: bool = True
 
 
-class Judged(Estimate):
+class ClaimResult(Estimate):
     """A claim's outcome. `holds` says whether the value itself is within the bounds."""
 
     id: str
@@ -44,14 +44,14 @@ class Judged(Estimate):
     published: float | None
 
 
-class Ruling(Record):
+class VerdictResult(Record):
     """A verdict on one hypothesis for one model."""
 
     analysis: str
     where: Where
-    verdict: Verdict
+    verdict: VerdictLabel
     sentence: str
-    per_seed: dict[str, Verdict | None]
+    per_seed: dict[str, VerdictLabel | None]
 
 
 class Results(Record):
@@ -60,8 +60,8 @@ class Results(Record):
     format: int
     study: str
     metrics: list[Measured]
-    claims: list[Judged]
-    verdicts: list[Ruling]
+    claims: list[ClaimResult]
+    verdicts: list[VerdictResult]
 
 
 class StepRecord(Record):
@@ -112,7 +112,7 @@ class Summary(Record):
 
     section: Section
     metrics: list[Measured]
-    verdicts: list[Ruling]
+    verdicts: list[VerdictResult]
 
 
 class Document(Record):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import estimate
-from studyrunner.results.records import Measured, Ruling, Table, Where
+from studyrunner.results.records import Measured, Table, VerdictResult, Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.models import Model
 from studyrunner.spec.study import Variant, label
@@ -131,11 +131,11 @@ class Runs:
         found = self.select(metric, **where)
         return found[0].value if found and found[0].value is not None else math.nan
 
-    def verdicts(self) -> list[Ruling]:
+    def verdicts(self) -> list[VerdictResult]:
         """The verdict that more than half of the seeds reach; otherwise undetermined."""
         rulings = []
         for runs in grouped(self.all, lambda run: run.label):
-            calls = [(str(run.seed), call) for run in runs for call in run.findings.calls]
+            calls = [(str(run.seed), call) for run in runs for call in run.findings.verdicts]
             for same in grouped(calls, lambda pair: tuple(pair[1].where.items())):
                 most = max(grouped((call for _, call in same), lambda call: call.verdict), key=len)
                 verdict, sentence = most[0].verdict, most[0].sentence
@@ -151,7 +151,7 @@ class Runs:
                 }
                 where = runs[0].where | most[0].where
                 rulings.append(
-                    Ruling(
+                    VerdictResult(
                         analysis=self.name, where=where, verdict=verdict, sentence=sentence, per_seed=per_seed
                     )
                 )

@@ -97,7 +97,7 @@ class Probe(Probing, name="probe"):
 class Criteria(Probing, name="criteria"):
     """Which hypothesis do the four criteria favour, over a sweep of models?"""
 
-    implementation = "studyrunner.analyses.criteria"
+    implementation = "studyrunner.analyses.criteria.analysis"
     reading = (
         "A hypothesis is favoured if its intermediates are (1) encoded, (2) better encoded in better models, "
         "(3) able to explain a hidden state and (4) enough to stand in for it. Read each row against its "
@@ -295,7 +295,7 @@ class Subspace(Analysis, name="subspace"):
 class Verdict(Analysis, name="verdict"):
     """Does it use the hypothesis, only encode it, or neither?"""
 
-    implementation = "studyrunner.analyses.verdict"
+    implementation = "studyrunner.analyses.verdict.analysis"
     reading = (
         "Agreement and interchange are 1 when the model does just what the hypothesis says, and 0 or less when "
         "it is as far off as if the hypothesis's intermediates were wrong. One rule, given on the methods page, "

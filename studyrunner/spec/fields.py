@@ -26,8 +26,8 @@ from pydantic import (
 from studyrunner.errors import Place, StepError
 from studyrunner.expr import FUNCTIONS, Expr, constant, parse
 from studyrunner.expr.parse import NAME
-from studyrunner.spec.document import Keys
 from studyrunner.spec.imports import imported
+from studyrunner.spec.reading.document import Keys
 
 GIVEN = ("pi", "t", "dt", "step", "obs", "pred")
 

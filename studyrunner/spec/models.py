@@ -39,7 +39,7 @@ class Architecture(Plugin):
 class Transformer(Architecture, name="transformer"):
     """A causal pre-norm transformer with learned positions."""
 
-    implementation = "studyrunner.models.transformer"
+    implementation = "studyrunner.models.architectures.transformer"
     freezes = True
 
     layers: Whole = option(2, "Blocks of attention and MLP.", ge=1, le=128)
@@ -69,7 +69,7 @@ class Transformer(Architecture, name="transformer"):
 class MLP(Architecture, name="mlp"):
     """A feed-forward network on the window of past steps, with zeros where the context is not yet full."""
 
-    implementation = "studyrunner.models.mlp"
+    implementation = "studyrunner.models.architectures.mlp"
     freezes = True
 
     layers: Whole = option(3, "Hidden layers.", ge=1, le=128)
@@ -87,7 +87,7 @@ class MLP(Architecture, name="mlp"):
 class GRU(Architecture, name="gru"):
     """A stack of gated recurrent units."""
 
-    implementation = "studyrunner.models.recurrent"
+    implementation = "studyrunner.models.architectures.recurrent"
 
     layers: Whole = option(2, "Recurrent layers.", ge=1, le=128)
     width: Whole = option(32, "Units in each.", ge=1, le=8192)
@@ -106,7 +106,7 @@ class LSTM(GRU, name="lstm"):
 class Python(Architecture, name="python"):
     """Your own torch module. It runs only with --trust-code."""
 
-    implementation = "studyrunner.models.custom"
+    implementation = "studyrunner.models.architectures.custom"
 
     build: CodeFile = option(
         ...,

@@ -10,8 +10,6 @@ from pydantic import AfterValidator, model_validator
 
 from studyrunner.errors import Place, Problem, StepError
 from studyrunner.spec.analysis import Analysis
-from studyrunner.spec.compose import Coordinates
-from studyrunner.spec.document import Entry, Keys
 from studyrunner.spec.fields import (
     DataFile,
     Expression,
@@ -26,6 +24,8 @@ from studyrunner.spec.fields import (
 )
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
+from studyrunner.spec.reading.compose import Coordinates
+from studyrunner.spec.reading.document import Entry, Keys
 from studyrunner.spec.systems import System
 
 T = TypeVar("T", bound=Spec)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from studyrunner.errors import StepError
 from studyrunner.spec.systems import System
-from studyrunner.systems.tables import Table, read_table
+from studyrunner.systems.tables import Columns, read_table
 from studyrunner.systems.trajectories import Trajectories, stream
 
 UNEVEN = 0.05  # times may be off an even grid by this share of a step, which allows for rounding
@@ -49,7 +49,7 @@ def _codes(labels: np.ndarray) -> np.ndarray:
     )
 
 
-def _spacing(data: Trajectories, table: Table, order: np.ndarray) -> np.ndarray:
+def _spacing(data: Trajectories, table: Columns, order: np.ndarray) -> np.ndarray:
     times, first, lengths = data.series["t"], data.offsets, data.lengths
     if times.ndim > 1:
         raise StepError(f"{table.file}: time must be one number in each row")

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from studyrunner.errors import StepError
-from studyrunner.spec.columns import MAX_BYTES, decode, layout
+from studyrunner.spec.reading.columns import MAX_BYTES, decode, layout
 from studyrunner.spec.systems import Data
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+"  # 1,234 or 1.234.567
 
 
 @dataclass(frozen=True)
-class Table:
+class Columns:
     """`columns` hold numbers, one row for each point; `labels` say which recording a row belongs to."""
 
     file: str
@@ -31,7 +31,7 @@ class Table:
         return f"{self.file}, " + (f"row {row}" if self.lines is None else f"line {self.lines[row]}")
 
 
-def read_table(data: Data, bound: Mapping[str, str]) -> Table:
+def read_table(data: Data, bound: Mapping[str, str]) -> Columns:
     """The columns that `bound` names (name: header, with `#` for the trajectory column)."""
     table = _npz(data, bound) if data.path.path.suffix.lower() == ".npz" else _csv(data, bound)
     for name, values in table.columns.items():
@@ -42,7 +42,7 @@ def read_table(data: Data, bound: Mapping[str, str]) -> Table:
     return table
 
 
-def _npz(data: Data, bound: Mapping[str, str]) -> Table:
+def _npz(data: Data, bound: Mapping[str, str]) -> Columns:
     """Arrays are rows, as in a CSV; or, with no trajectory column, (trajectory, time, ...) if all have two axes."""
     file = data.path.path.name
     try:
@@ -79,10 +79,10 @@ def _npz(data: Data, bound: Mapping[str, str]) -> Table:
         raise StepError(
             f"{file}: the arrays' shapes do not fit together: {', '.join(f'{bound[k]} {v}' for k, v in shapes.items())}"
         )
-    return Table(file, arrays, np.zeros(rows.pop(), int) if labels is None else labels, None)
+    return Columns(file, arrays, np.zeros(rows.pop(), int) if labels is None else labels, None)
 
 
-def _csv(data: Data, bound: Mapping[str, str]) -> Table:
+def _csv(data: Data, bound: Mapping[str, str]) -> Columns:
     file, text = data.path.path.name, decode(data.path.path)
     found = layout(text, file)
     positions = {name: found.headers.index(header) for name, header in bound.items()}
@@ -124,7 +124,7 @@ def _csv(data: Data, bound: Mapping[str, str]) -> Table:
     labels = frame[positions["#"]].str.strip() if "#" in positions else pd.Series(0, frame.index)
     for line in labels.index[labels.isna()][:1]:
         raise StepError(f'{file}, line {line}: "{bound["#"]}" has no value')
-    return Table(file, columns, labels.to_numpy(), frame.index.to_numpy())
+    return Columns(file, columns, labels.to_numpy(), frame.index.to_numpy())
 
 
 def _is_data(frame: pd.DataFrame, headers: list[str]) -> pd.Series:

@@ -1,0 +1,1 @@
+"""The four criteria, for one model and over a sweep."""

@@ -1,0 +1,1 @@
+"""Windows of data, and a model's values on them."""

@@ -1,0 +1,1 @@
+"""Regressions that several analyses share."""

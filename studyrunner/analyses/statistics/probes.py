@@ -1,0 +1,251 @@
+"""Probes between a model's sites and named targets, in either direction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.sampling.samples import TOO_FEW, Samples
+from studyrunner.analyses.statistics.ridge import (
+    CONSTANT,
+    FEWEST,
+    STRENGTHS,
+    Fit,
+    MomentAccumulator,
+    Moments,
+    best,
+    fit,
+)
+from studyrunner.errors import StepError
+from studyrunner.expr import Scope
+from studyrunner.models.network import Network
+from studyrunner.results.figures import Panel
+
+CONSTANT_REASON = "the target is constant, so it has no R²"
+RECENT = 8  # steps that the inputs-only control sees at each position of the context
+
+
+def intermediates(samples: Samples, world: Scope | None = None) -> dict[str, dict[str, Tensor]]:
+    """The values of each hypothesis's intermediates, by its label."""
+    scopes = [(h, (world or samples.world).within(h.spec.local)) for h in samples.subject.hypotheses]
+    return {
+        h.label: {name: scope[name] for name in h.spec.intermediates}
+        for h, scope in scopes
+        if h.spec.intermediates
+    }
+
+
+def each_intermediate(samples: Samples) -> dict[str, Tensor]:
+    return {
+        f"{label}.{name}": value
+        for label, values in intermediates(samples).items()
+        for name, value in values.items()
+    }
+
+
+class Targets:
+    """Named groups of values as the columns of one tensor (sample, position, column).
+
+    Constant entries are left out, and named in `notes`.
+    """
+
+    def __init__(self, samples: Samples, groups: Mapping[str, Mapping[str, Tensor]]) -> None:
+        self.samples = samples
+        self.notes: list[str] = []
+        self.kept: dict[str, dict[str, Tensor]] = {}
+        self.columns: dict[str, range] = {}
+        self._independent: dict[tuple[str, ...], list[int]] = {}
+        start = 0
+        for group, values in groups.items():
+            self.kept[group] = {name: self._varying(group, name, value) for name, value in values.items()}
+            stop = start + sum(int(kept.sum()) for kept in self.kept[group].values())
+            self.columns[group], start = range(start, stop), stop
+        self.values = self.under(groups, samples)
+
+    def _varying(self, group: str, name: str, value: Tensor) -> Tensor:
+        counted = self.samples.full(value)[self.samples.mask]
+        if not counted.isfinite().all():
+            raise StepError(f"{name} is not finite in some samples; leave those out with where", name)
+        spread = counted.std(0, correction=0)
+        # An entry that should be zero is off by the rounding error of the others.
+        varying = spread > CONSTANT * counted.mean(0).abs() + 1e-14 * counted.abs().max()
+        if not varying.all():
+            shape = value.shape[2:]
+            places = (
+                [str(list(index)) for index in torch.argwhere(~varying.reshape(shape)).tolist()]
+                if shape
+                else [""]
+            )
+            listing = ", ".join(f"{name}{place}" for place in places[:6]) + (
+                f" and {len(places) - 6} more" if places[6:] else ""
+            )
+            self.notes.append(f"Left out as constant{'' if group == name else f', in {group}'}: {listing}.")
+        return varying
+
+    def independent(self, *groups: str) -> list[int]:
+        """As few of the groups' columns as span them all: a matrix often holds one value many times."""
+        if groups not in self._independent:
+            self._independent[groups] = self._spanning([c for group in groups for c in self.columns[group]])
+        return list(self._independent[groups])
+
+    def _spanning(self, columns: list[int]) -> list[int]:
+        counted = self.values[..., columns][self.samples.mask]
+        counted = counted[:: max(1, len(counted) // 2000) | 1]
+        rest = torch.nn.functional.normalize(counted - counted.mean(0), dim=0, eps=1e-300)
+        kept = []
+        while columns and (sizes := rest.norm(dim=0)).max() > 1e-6:
+            index = int((sizes >= sizes.max() * (1 - 1e-9)).int().argmax())
+            direction = rest[:, index] / sizes[index]
+            rest = rest - torch.outer(direction, direction @ rest)
+            kept.append(columns[index])
+        return sorted(kept)
+
+    def under(self, groups: Mapping[str, Mapping[str, Tensor]], samples: Samples) -> Tensor:
+        """The same columns, from other values or on other samples."""
+        parts = [
+            samples.full(groups[group][name])[..., kept]
+            for group, names in self.kept.items()
+            for name, kept in names.items()
+        ]
+        return torch.cat(parts, 2).nan_to_num(0, 0, 0)
+
+    def mean(self, r2: Tensor, group: str) -> Tensor:
+        """R² (..., column) averaged over a group's columns."""
+        return r2[..., self.columns[group]].nanmean(-1)
+
+
+def moments_of(samples: Samples, x: Tensor, y: Tensor, degree: int = 1) -> Moments:
+    gatherer = MomentAccumulator(degree)
+    for part in samples.chunks():
+        gatherer.add(int(samples.folds[part.start]), x[part], y[part], samples.mask[part])
+    return _enough(gatherer.moments)
+
+
+def _enough(moments: Moments) -> Moments:
+    if not (moments.n >= FEWEST).all(0).any():
+        raise StepError(TOO_FEW)
+    return moments
+
+
+def read(
+    samples: Samples,
+    y: Tensor,
+    sites: Sequence[str],
+    network: Network | None = None,
+    degree: int = 1,
+    in_sample: float | None = None,
+    among: Sequence[float] = STRENGTHS,
+) -> Tensor:
+    """R² of probes from each site to each target: (choose or score, site, position, target)."""
+
+    def gather() -> list[Moments]:
+        gatherers = {site: MomentAccumulator(degree) for site in sites}
+        for part, _, values in samples.gathered(network):
+            for site, gatherer in gatherers.items():
+                gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
+        return [_enough(gatherer.moments) for gatherer in gatherers.values()]
+
+    return torch.stack(
+        [fit(one, in_sample, among).r2 for one in samples.remembered(gather, y, sites, id(network), degree)],
+        1,
+    )
+
+
+def read_inputs(samples: Samples, y: Tensor, degree: int = 1, in_sample: float | None = None) -> Tensor:
+    """The same from the raw inputs, as if they were the only site."""
+    lags = max(1, 512 // samples.obs.shape[2]) if samples.last else RECENT
+    return fit(moments_of(samples, recent_inputs(samples, lags), y, degree), in_sample).r2[:, None]
+
+
+def read_with_controls(
+    samples: Samples,
+    y: Tensor,
+    sites: Sequence[str],
+    degree: int = 1,
+    in_sample: float | None = None,
+    among: Sequence[float] = STRENGTHS,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """`read` on the model, and each of its three controls by name."""
+    subject = samples.subject
+    shuffled = y[subject.rng("shuffle").permutation(len(y))]
+    both = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, in_sample, among)
+    real, by_chance = both.tensor_split(2, 3)
+    return real, {
+        "untrained": read(samples, y, sites, subject.trained.untrained, degree, in_sample, among),
+        "inputs": read_inputs(samples, y, degree, in_sample),
+        "shuffled": by_chance,
+    }
+
+
+def recent_inputs(samples: Samples, lags: int) -> Tensor:
+    """At each position, the newest inputs side by side."""
+    visible, lags = samples.subject.network.visible(samples.obs), min(lags, samples.context)
+    padded = torch.cat([visible[:, :1].expand(-1, lags - 1, -1), visible], 1)
+    return padded.unfold(1, lags, 1)[:, -samples.steps.shape[1] :].flatten(2)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores (choose or score, site, position), and the site that does best where it is chosen."""
+
+    by_position: Tensor
+
+    @property
+    def by_site(self) -> Tensor:
+        return self.by_position.nanmean(2)
+
+    @property
+    def site(self) -> int:
+        return best(self.by_site[0])
+
+    @property
+    def chosen(self) -> float:
+        return float(self.by_site[0, self.site])
+
+    @property
+    def score(self) -> float:
+        return float(self.by_site[1, self.site])
+
+    @property
+    def along(self) -> Tensor:
+        return self.by_position[1, self.site]
+
+    def heatmap(self, title: str, sites: Sequence[str]) -> Panel:
+        positions = [str(index) for index in range(self.by_position.shape[2])]
+        return Panel(
+            title=title,
+            xlabel="position in the context",
+            ylabel="site",
+            cells=self.by_position[1].round(decimals=3),
+            xticks=positions,
+            yticks=list(sites),
+            shade_label="R²",
+            shade_range=(0, 1),
+        )
+
+
+class Reverse:
+    """Probes from columns of x to every site. All sites are solved at once, as they share their features."""
+
+    def __init__(
+        self, samples: Samples, x: Tensor, sites: Sequence[str], in_sample: float | None = None
+    ) -> None:
+        def gather() -> tuple[Moments, list[int], dict[object, tuple[list[Fit], Scores]]]:
+            gatherer = MomentAccumulator()
+            for part, _, values in samples.gathered():
+                states = torch.cat([values[site] for site in sites], 2)
+                gatherer.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
+            return _enough(gatherer.moments), [values[site].shape[2] for site in sites], {}
+
+        self.in_sample = in_sample
+        self.moments, self.widths, self.solved = samples.remembered(gather, x, sites, "reverse")
+
+    def probes(self, columns: Sequence[int]) -> tuple[list[Fit], Scores]:
+        """Each site's probe from these columns, and the share of the site's variance that it explains."""
+        if (key := (self.in_sample, *columns)) not in self.solved:
+            fits = fit(self.moments.using(columns), self.in_sample).split(self.widths)
+            self.solved[key] = fits, Scores(torch.stack([one.explained for one in fits], 1))
+        return self.solved[key]

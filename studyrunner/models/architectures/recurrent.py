@@ -1,0 +1,29 @@
+"""Stacks of GRU or LSTM layers."""
+
+from __future__ import annotations
+
+from torch import Tensor, nn
+
+from studyrunner.models.architectures.layers import Pass
+from studyrunner.spec.models import GRU
+
+
+class Core(nn.Module):
+    """A site is a layer's output. Writing to it changes what the next layer sees, not its own memory."""
+
+    def __init__(self, options: GRU, features: int, outputs: int, context: int) -> None:
+        super().__init__()
+        kind = nn.LSTM if options.type == "lstm" else nn.GRU
+        self.sites = options.site_names()[1:]
+        self.embed = nn.Linear(features, options.width)
+        self.layers = nn.ModuleList(kind(options.width, options.width, batch_first=True) for _ in self.sites)
+        self.head = nn.Linear(options.width, outputs)
+
+    def forward(self, x: Tensor, run: Pass) -> Tensor:
+        x = run.tap("embed", self.embed(x))
+        for site, layer in zip(self.sites, self.layers, strict=True):
+            x = run.tap(site, layer(x)[0])
+        return self.head(x)
+
+
+build = Core

@@ -1,0 +1,98 @@
+"""One model's side of training: its random draws, its learning rates, its losses, and when it stops."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from studyrunner.errors import StepError
+from studyrunner.models.network import Network
+from studyrunner.models.training.optimiser import REFRESH
+from studyrunner.spec.models import Training
+from studyrunner.systems.trajectories import stream
+
+ROUND = REFRESH  # steps that are drawn, taken and judged together
+CURVE_POINTS = 100
+PROGRESS = 0.99  # a loss counts as progress below this share of the last that did
+
+
+def learning_rate(training: Training, step: int) -> float:
+    done = step / training.steps
+    factor = {
+        "linear": min(1, (1 - done) / 0.7),
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "step": 1 if done < 0.5 else 0.1,
+        "constant": 1,
+    }[training.schedule]
+    return training.lr * factor * min(1, (step + 1) / max(1, min(training.warmup, training.steps // 5)))
+
+
+class Learner:
+    """A round's batches, noise and dropout depend only on the seed and the steps done, so a run that resumes
+    ends on the same bits as one that was never stopped."""
+
+    def __init__(self, network: Network, seed: int) -> None:
+        assert network.model.training
+        self.network, self.training, self.seed = network, network.model.training, seed
+        self.done, self.diverged = 0, False
+        self.losses = np.zeros((min(CURVE_POINTS, self.training.steps), 2))  # sums and counts
+        self.finished = False
+
+    def round_seed(self, purpose: str) -> int:
+        return int(stream(self.seed, purpose, self.done).integers(2**32))
+
+    def draw(self, windows: int, shape: tuple[int, ...]) -> tuple[Tensor, Tensor | None]:
+        """A round's windows by number, and the noise for its inputs, which have the `shape` of a batch.
+
+        They are drawn on the CPU, so that every device trains on the same batches.
+        """
+        generator = torch.Generator().manual_seed(self.round_seed("batches"))
+        picks = torch.randint(windows, (ROUND, shape[0]), generator=generator)
+        if not self.training.noise:
+            return picks, None
+        return picks, torch.randn(ROUND, *shape, generator=generator) * (
+            self.training.noise / self.network.scale
+        ).float()
+
+    def rates(self) -> list[float]:
+        """The learning rate of each step that it has yet to take in this round."""
+        steps = range(self.done, min(self.done + ROUND, self.training.steps))
+        return [] if self.finished else [learning_rate(self.training, step) for step in steps]
+
+    def record(self, losses: list[float]) -> None:
+        """Take a round's losses, and decide whether to go on."""
+        training, points = self.training, len(self.losses)
+        before = self.done * points // training.steps
+        for loss in losses[: training.steps - self.done]:
+            if not math.isfinite(loss):
+                self.diverged = self.finished = True
+                return
+            self.losses[self.done * points // training.steps] += loss, 1
+            self.done += 1
+        whole = self.done * points // training.steps
+        self.finished = self.done == training.steps or (whole > before and self._may_stop(whole))
+
+    def _may_stop(self, points: int) -> bool:
+        sums, counts = self.losses[:points].T
+        means, best, waited = sums / counts, math.inf, 0
+        for loss, count in zip(means, counts, strict=True):
+            best, waited = (loss, 0) if loss < PROGRESS * best else (best, waited + count)
+        target, patience = self.training.stop_at or -math.inf, self.training.patience or math.inf
+        return bool(means.min() <= target or waited >= patience)
+
+    def finish(self) -> dict[str, list[float]]:
+        """Leave the network ready to use, and give its loss curve."""
+        self.network.eval()
+        if self.diverged:
+            raise StepError(
+                f"the loss or its gradient stopped being finite at step {self.done + 1}. Try a lower lr, or normalise: standard"
+            )
+        if not all(
+            parameter.isfinite().all() for parameter in self.network.parameters() if parameter.requires_grad
+        ):
+            raise StepError(f"the weights stopped being finite at step {self.done}. Try a lower lr")
+        sums, counts = self.losses[self.losses[:, 1] > 0].T
+        return {"steps": counts.cumsum().tolist(), "loss": (sums / counts).tolist()}
