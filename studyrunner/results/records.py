@@ -9,6 +9,7 @@ from studyrunner.results.figures import Figure, Record
 FORMAT = 1
 Where = dict[str, str | int | float]
 VerdictLabel = Literal["used", "encoded_only", "absent", "undetermined"]
+Basis = Literal["behaviour", "intervention", "both"]
 
 
 class Estimate(Record):
@@ -45,13 +46,34 @@ class ClaimResult(Estimate):
 
 
 class VerdictResult(Record):
-    """A verdict on one hypothesis for one model."""
+    """A verdict on one hypothesis for one model.
+
+    `basis` is the evidence that decided it. `equivalent` names the hypotheses that are the same algorithm
+    on this model, and so share the verdict. Where none is used, one is the `closest`. `unexplained` is the
+    share of what the hypothesis should account for that it misses.
+    """
 
     analysis: str
     where: Where
     verdict: VerdictLabel
     sentence: str
     per_seed: dict[str, VerdictLabel | None]
+    basis: Basis | None = None
+    equivalent: list[str] = []
+    closest: bool = False
+    unexplained: float | None = None
+
+
+class Skill(Record):
+    """How well one model predicts its test split, beside the best plain baseline.
+
+    `ratio` is the model's mean squared error over the baseline's: above 1, the baseline is better.
+    """
+
+    where: Where
+    mse: Estimate
+    baseline: Literal["mean_guess", "persistence", "linear"]
+    ratio: Estimate
 
 
 class Results(Record):
@@ -62,6 +84,7 @@ class Results(Record):
     metrics: list[Measured]
     claims: list[ClaimResult]
     verdicts: list[VerdictResult]
+    skills: list[Skill] = []
 
 
 class StepRecord(Record):
