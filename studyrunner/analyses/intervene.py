@@ -22,7 +22,7 @@ from studyrunner.systems.counterfactuals import Counterfactual, next_observation
 
 def analyse(subject: Subject, options: Intervene) -> Findings:
     samples = subject.samples(options)
-    held_out, sites = samples.only(TEST), [options.site] if options.site else subject.network.sites
+    held_out, sites = samples.only(TEST), [options.site] if options.site else subject.network.layer_sites
     # The filter says where the edit is scored. The edit itself is made, and so fitted, everywhere.
     everywhere = samples.unfiltered()
     targets = Targets(everywhere, intermediates(everywhere))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from studyrunner.errors import StepError, suggest
 from studyrunner.models.architectures.layers import Pass, scaled
+from studyrunner.models.hooks import AllRead, Edit, Hooks, Output
 from studyrunner.spec.models import Model
+from studyrunner.spec.sites import Site
 from studyrunner.systems.trajectories import Trajectories, stream
 
 PLAIN = Pass()
@@ -42,7 +47,7 @@ class Network(nn.Module):
 
     def __init__(self, model: Model, train: Trajectories, seed: int, purpose: str = "weights") -> None:
         super().__init__()
-        self.model, self.sites = model, model.architecture.site_names()
+        self.model, self.sites = model, [Site.of(name) for name in model.architecture.site_names()]
         self.predicted, self.tokens = train.predicted, len(train.features) if train.system.tokens else 0
         # A token is predicted from the one before it, so predicting the first needs a start token.
         self.lead = int(bool(self.tokens) and self.predicted[0] == 0)
@@ -63,6 +68,54 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.core.parameters(), self.shift).device
+
+    @property
+    def stream_sites(self) -> list[Site]:
+        """The sites on the main stream of the computation, in order."""
+        return [site for site in self.sites if site.kind == "stream"]
+
+    @property
+    def layer_sites(self) -> list[Site]:
+        """The sites that are a whole layer's output: on the main stream, or added to it."""
+        return [site for site in self.sites if site.kind in ("stream", "branch")]
+
+    @property
+    def differentiable(self) -> bool:
+        """Whether predictions have a derivative by the observations. They always have one by the sites."""
+        return not self.model.bins
+
+    def run(
+        self,
+        obs: Tensor,
+        read: Collection[str] = (),
+        edit: Mapping[str, Edit] | None = None,
+        last: bool = False,
+    ) -> Output:
+        """One pass over windows (batch, time, feature) that reads some sites and edits others.
+
+        An edit maps its site's value (batch, position, unit) to a new one. Gradients flow to `obs` and to
+        whatever the edits close over.
+
+        With `last`, the result holds the last position alone, and work that cannot affect it is skipped.
+        An edit may then get only the newest positions, so line values up with the end of that axis.
+        """
+        hooks = self._hooks(read, edit or {}, last, stop=False)
+        return Output(self(obs, Pass(hooks, keep=1 if last else None)), hooks.seen)
+
+    def read(
+        self, obs: Tensor, sites: Collection[str], edit: Mapping[str, Edit] | None = None, last: bool = False
+    ) -> dict[str, Tensor]:
+        """The `sites` of `run`'s output, from a pass that ends at the deepest of them."""
+        hooks = self._hooks(sites, edit or {}, last, stop=True)
+        with contextlib.suppress(AllRead):
+            self(obs, Pass(hooks, keep=1 if last else None))
+        return hooks.seen
+
+    def _hooks(self, read: Collection[str], edit: Mapping[str, Edit], last: bool, stop: bool) -> Hooks:
+        if unknown := {*read, *edit}.difference(self.sites):
+            name = min(unknown)
+            raise StepError(f'unknown site "{name}". {suggest(name, self.sites)}')
+        return Hooks(read, edit, last, stop)
 
     def precise(self) -> Network:
         """A float64 copy on the CPU, for derivatives and identities that should hold to rounding error."""

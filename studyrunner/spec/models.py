@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, JsonValue, SerializeAsAny, StrictBool, mod
 
 from studyrunner.spec.fields import CodeFile, DataFile, Invalid, Number, Spec, Text, Texts, Whole, option
 from studyrunner.spec.plugins import Plugin
+from studyrunner.spec.sites import Site
 
 Activation = Literal["gelu", "gelu_tanh", "silu", "relu", "tanh"]
 
@@ -19,7 +20,8 @@ class Architecture(Plugin):
     freezes: ClassVar[bool] = False  # whether it has an equivalent linear map
 
     def site_names(self) -> list[str]:
-        """The places where analyses can read and write hidden states."""
+        """The places where analyses can read and write hidden states, in the order of the computation.
+        Give a `Site` in place of a name to say more about one."""
         return []
 
     def steady(self, device: str) -> bool:
@@ -59,8 +61,16 @@ class Transformer(Architecture, name="transformer"):
         return self
 
     def site_names(self) -> list[str]:
-        parts = ("attn", "attn_resid", "mlp", "mlp_resid")
-        return ["embed", *(f"{layer}.{part}" for layer in range(self.layers) for part in parts), "final"]
+        sites = ["embed"]
+        for layer in range(self.layers):
+            sites += [
+                Site(f"{layer}.attn", "branch"),
+                Site(f"{layer}.attn_resid"),
+                Site(f"{layer}.mlp_hidden", "neurons"),
+                Site(f"{layer}.mlp", "branch"),
+                Site(f"{layer}.mlp_resid"),
+            ]
+        return [*sites, "final"]
 
     def size(self, tokens: int) -> float:
         return self.layers * (12 * self.width**2 + (2 * self.width + 60) * tokens + 200 * self.width)

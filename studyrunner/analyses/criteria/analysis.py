@@ -39,7 +39,7 @@ def random_functions(samples: Samples, count: int) -> Tensor:
 
 def analyse(subject: Subject, options: Criteria) -> Findings:
     samples, in_sample = subject.samples(options), options.in_sample
-    sites, network = options.sites or subject.network.sites, subject.network
+    sites, network = options.sites or subject.network.layer_sites, subject.network
     targets = Targets(samples, intermediates(samples))
     y, findings = targets.values, Findings(notes=targets.notes)
     trained = read(samples, y, sites, in_sample=in_sample)

@@ -34,6 +34,7 @@ class Block(nn.Module):
         x = x + run.tap(f"{name}.attn", linear(self.attn_out, attend(q, k, v).flatten(2), run))
         x = run.tap(f"{name}.attn_resid", x)
         hidden = activate(self.activation, linear(self.mlp_in, normalise(self.mlp_norm, x, run), run), run)
+        hidden = run.tap(f"{name}.mlp_hidden", hidden)
         x = x + run.tap(f"{name}.mlp", linear(self.mlp_out, hidden, run))
         return run.tap(f"{name}.mlp_resid", x)
 

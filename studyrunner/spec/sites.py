@@ -1,0 +1,31 @@
+"""Sites: the places in a model where analyses read and write hidden states."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+Kind = Literal["stream", "branch", "neurons"]
+
+
+class Site(str):
+    """A site's name, with what an analysis has to know about the place. It is a string, so it serves as a
+    key and as a coordinate of results.
+
+    `kind` says where it lies in the computation:
+
+    - `stream`: on the main stream, which carries all that later layers get (a residual stream, a hidden state).
+    - `branch`: a layer's output that is added to the stream.
+    - `neurons`: inside such a layer.
+    """
+
+    kind: Kind
+
+    def __new__(cls, name: str, kind: Kind = "stream") -> Self:
+        site = super().__new__(cls, name)
+        site.kind = kind
+        return site
+
+    @classmethod
+    def of(cls, name: str) -> Site:
+        """The site itself. A plain name stands for a site on the main stream."""
+        return name if isinstance(name, Site) else cls(name)
