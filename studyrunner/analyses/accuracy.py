@@ -24,6 +24,7 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
         before = samples.observed(samples.steps + samples.data.ahead - 1)[..., network.predicted]
         known = torch.from_numpy(samples.steps + samples.data.ahead > samples.starts[:, None])
         persistence = samples.error(torch.where(known[..., None], before, mean))
+        linear = samples.error(subject.trained.linear_filter(samples.obs)[:, -error.shape[1] :])
         findings.add("mse", samples.average(error), split=split)
         findings.add("mse_median", np.median(error[samples.mask]), split=split)
         findings.add(
@@ -38,11 +39,15 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
             )
         findings.add("mse_mean_guess", samples.average(samples.error(mean)), split=split)
         findings.add("mse_persistence", samples.average(persistence), split=split)
+        findings.add("mse_linear", samples.average(linear), split=split)
         if (positions := error.shape[1]) > 1:
             seen = np.arange(1, positions + 1)
             series = [
                 line(seen, samples.median_by_position(error), tone=OWN),
                 line(seen, samples.median_by_position(persistence), "repeating the last", REFERENCE),
+                line(
+                    seen, samples.median_by_position(linear), "the best linear filter", "control", dashed=True
+                ),
             ]
             panels.append(
                 Panel(title=split, xlabel="steps seen", ylabel="median squared error", log="y", series=series)

@@ -23,7 +23,7 @@ class Accuracy(Analysis, name="accuracy"):
     implementation = "studyrunner.analyses.accuracy"
     reading = (
         "Errors are mean squares in the system's own units, so lower is better. A model has learned "
-        "something only where it beats both guessing the mean and repeating the last observation."
+        "something only where it beats guessing the mean, repeating the last observation and a linear filter."
     )
     declared = {
         "mse": Metric("The mean squared error of the next observation.", _SPLIT),
@@ -32,6 +32,9 @@ class Accuracy(Analysis, name="accuracy"):
         "mse_noisy": Metric("The error with the training noise added to the inputs.", _SPLIT),
         "mse_mean_guess": Metric("The error of always giving the training mean.", _SPLIT, False),
         "mse_persistence": Metric("The error of repeating the last observation.", _SPLIT, False),
+        "mse_linear": Metric(
+            "The error of the best fixed linear filter of the same window, fitted on `train`.", _SPLIT, False
+        ),
     }
 
     split: Texts = option(["test"], "The splits to score on; system.split for another system's.")  # type: ignore[assignment]

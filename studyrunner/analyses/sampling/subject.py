@@ -11,6 +11,7 @@ import numpy as np
 
 from studyrunner.analyses.sampling.activations import Activations
 from studyrunner.analyses.sampling.samples import Samples, draw_windows
+from studyrunner.analyses.statistics.linear_filter import LinearFilter, fit_linear_filter
 from studyrunner.errors import StepError
 from studyrunner.expr import Expr
 from studyrunner.models.control import untrained
@@ -41,6 +42,11 @@ class Trained:
     @functools.cached_property
     def untrained(self) -> Network:
         return untrained(self.network, self.train, self.seed)
+
+    @functools.cached_property
+    def linear_filter(self) -> LinearFilter:
+        """The best fixed linear filter of the model's window, fitted on its training split."""
+        return fit_linear_filter(self.train, self.network.model.context)
 
     @functools.cached_property
     def precise(self) -> Network:

@@ -1,0 +1,118 @@
+"""The best fixed linear filter of a window: the plain baseline that a model has to beat.
+
+It is least squares with an intercept, on standardised features, for each number of past steps. The fits go
+through QR and never form XᵀX, whose rounding would swallow the differences between steps that are close in time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.linalg import solve_triangular
+from torch import Tensor
+
+from studyrunner.systems.trajectories import Trajectories, stream
+
+MAX_ROWS = 20_000  # targets of the training split that a filter is fitted to
+MAX_COLUMNS = 512  # past steps times features; a filter of a longer window reads only the newest
+ROUNDING = 1e-13  # of a feature's size: smaller differences are rounding error, and get no weight
+
+
+@dataclass(frozen=True)
+class LinearFilter:
+    """`weights[k]` is the filter for k past steps, as (lag, feature, output) on standardised features.
+
+    Lag 0 is the target's own step, of which only a system with tokens shows anything.
+    """
+
+    weights: list[Tensor]
+    intercepts: list[Tensor]
+    mean: Tensor
+    scale: Tensor
+    predicted: list[int]
+    ahead: int
+
+    def at_last(self, obs: Tensor) -> Tensor:
+        """The predictions (sample, output) that follow windows (sample, time, feature). Differentiable."""
+        order = min(obs.shape[1] + self.ahead, len(self.weights)) - 1
+        weights = self.weights[order][self.ahead :]
+        newest_first = (obs[:, obs.shape[1] - len(weights) :].flip(1) - self.mean) / self.scale
+        standard = newest_first.flatten(1) @ weights.flatten(0, 1) + self.intercepts[order]
+        return standard * self.scale[self.predicted] + self.mean[self.predicted]
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        """The predictions (sample, time, output) at every position of windows (sample, time, feature)."""
+        return torch.stack([self.at_last(obs[:, : position + 1]) for position in range(obs.shape[1])], 1)
+
+
+def fit_linear_filter(train: Trajectories, context: int) -> LinearFilter:
+    """The filter with the least squared error on `train`, for every length of window up to `context`."""
+    mean, deviation = train.summary[:2]
+    scale = np.where(deviation > ROUNDING * np.abs(mean), deviation, np.maximum(np.abs(mean), 1))
+    features = len(mean)
+    rows, steps = train.runs(1)
+    if len(rows) > MAX_ROWS:
+        chosen = stream("linear filter").choice(len(rows), MAX_ROWS, replace=False)
+        rows, steps = rows[chosen], steps[chosen]
+    history = np.minimum(
+        steps + train.margin[0], min(context - 1 + train.ahead, max(2, MAX_COLUMNS // features))
+    )
+    lags = np.arange(history.max() + 1)
+    points = (train.offsets[rows] + steps)[:, None] - np.minimum(lags, history[:, None])
+    windows = (train.series["obs"][points] - mean) / scale  # (row, lag, feature)
+    rounding = ROUNDING * np.hypot(1, mean / scale)
+
+    weights = np.zeros((len(lags), len(lags), features, len(train.predicted)))
+    intercepts = np.zeros((len(lags), len(train.predicted)))
+    # Vectors are predicted from earlier steps alone, and a token also from the tokens before it in its step.
+    groups = [(0, train.predicted)] if train.ahead else [(entry, [entry]) for entry in train.predicted]
+    for shown, entries in groups:
+        outputs = [train.predicted.index(entry) for entry in entries]
+        x = np.hstack([np.ones((len(rows), 1)), windows[:, 0, :shown], windows[:, 1:].reshape(len(rows), -1)])
+        floor = np.concatenate([[0], rounding[:shown], np.tile(rounding, len(lags) - 1)])
+        sizes = 1 + shown + features * lags
+        for order, beta in enumerate(_best_of_each_order(x, windows[:, 0, entries], history, sizes, floor)):
+            intercepts[order, outputs] = beta[0]
+            weights[order, 0, :shown][..., outputs] = beta[1 : 1 + shown]
+            weights[order, 1:][..., outputs] = beta[1 + shown :].reshape(-1, features, len(outputs))
+    return LinearFilter(
+        [torch.from_numpy(weights[order, : order + 1].copy()) for order in lags],
+        list(torch.from_numpy(intercepts)),
+        torch.tensor(mean),
+        torch.tensor(scale),
+        train.predicted,
+        train.ahead,
+    )
+
+
+def _best_of_each_order(
+    x: np.ndarray, y: np.ndarray, history: np.ndarray, sizes: np.ndarray, floor: np.ndarray
+) -> np.ndarray:
+    """Coefficients (order, column, output). Order k may use the first `sizes[k]` columns of x, which only rows
+    with a `history` of k or more have. `floor` is a ridge for each column, as a deviation.
+
+    An output keeps its shorter filter unless the longer one has the lower generalised cross-validation error,
+    RSS / (n - p)², so that a long window with few examples is not overfitted.
+    """
+    outputs = y.shape[1]
+    beta = np.zeros((len(sizes), x.shape[1], outputs))
+    gcv = np.full((len(sizes), len(sizes), outputs), np.inf)  # (order of the rows, order of the fit, output)
+    r = np.hstack([np.diag(floor * np.sqrt(len(x))), np.zeros((x.shape[1], outputs))])
+    # From the longest order down, each step drops a lag's columns and takes in the rows that lacked it.
+    for order in reversed(range(len(sizes))):
+        size, new = sizes[order], history == order
+        kept = np.hstack([r[:, :size], r[:, -outputs:]])
+        r = np.linalg.qr(np.vstack([kept, np.hstack([x[new, :size], y[new]])]), mode="r")
+        beta[order, :size] = solve_triangular(r[:size, :size], r[:size, size:])
+        spare = np.count_nonzero(history >= order) - sizes[: order + 1]
+        fitted = np.flatnonzero(spare > 0)
+        rss = np.square(r[::-1, size:]).cumsum(0)[::-1]  # row p: what the first p columns leave
+        gcv[order, fitted] = rss[sizes[fitted]] / spare[fitted, None] ** 2
+    best, each = np.zeros(outputs, int), np.arange(outputs)
+    for order in range(1, len(sizes)):
+        improves = gcv[order, order] < gcv[order, best, each]
+        best = np.where(improves, order, best)
+        beta[order] = np.where(improves, beta[order], beta[order - 1])
+    return beta
