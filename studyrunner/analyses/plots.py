@@ -71,6 +71,7 @@ def _figure(name: str, plot: Plot, columns: _Columns, title: str) -> Figure:
         shade_label=plot.color.text if plot.color else "",
     )
     notes = [
+        plot.caption or panel.guide,
         "Medians in quantile bins, with 95% bootstrap intervals." * (plot.type == "binned"),
         "Values that are not finite, or not positive on a logarithmic axis, are not drawn."
         * bool(columns.dropped),

@@ -91,5 +91,7 @@ def judge(name: str, claim: Claim, metrics: Sequence[Measured]) -> ClaimResult:
         status=status,
         holds=None if result.value is None else inside(result.value),
         published=claim.published,
+        headline=claim.headline,
+        group=claim.group,
         **dict(result),
     )

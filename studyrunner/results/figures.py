@@ -62,6 +62,25 @@ class Panel(Record):
     log: str = ""  # any of x, y and c (the shade)
     equal: bool = False
 
+    @property
+    def guide(self) -> str:
+        """What to look for in a panel of this kind, for a figure whose author did not say."""
+        kinds, tones = {one.kind for one in self.series}, {one.tone for one in self.series}
+        if self.cells:
+            return "Look for the rows and columns whose colour stands out on the scale."
+        if "histogram" in kinds:
+            against = ", against the dashed mark" if "mark" in kinds else ", and how widely they spread"
+            return f"Look at where the samples gather{against}."
+        if "bars" in kinds:
+            return "Look for the bars that stand out from the rest."
+        if any(one.tone == REFERENCE and one.kind == "line" for one in self.series):
+            return "Look at how closely the values follow the dashed reference."
+        if "fit" in tones:
+            return "Look at the fitted line's slope, and at how tightly the points follow it."
+        if kinds == {"points"}:
+            return "Look for a trend from left to right, and at the scatter around it."
+        return "Look at where each curve rises, falls or levels off."
+
 
 class Figure(Record):
     """When an analysis gives one for each model and seed, `overlay` puts the models on the same axes

@@ -47,7 +47,7 @@ def merge(models: Sequence[tuple[Where, Where, list[Figure]]]) -> Figure:
     first, seeds = models[0][2][0], max(len(figures) for _, _, figures in models)
     pooled = [(where, swept, _pool(figures)) for where, swept, figures in models]
     panels = _overlaid(pooled) if first.overlay else _beside(pooled)
-    notes = [first.caption]
+    notes = [first.caption or first.panels[0].guide]
     if seeds > 1:
         bands = ", with their range as a band" if any(s.low for p in panels for s in p.series) else ""
         notes.append(f"The mean of {seeds} seeds{bands}." if first.pooled else f"The first of {seeds} seeds.")

@@ -43,6 +43,8 @@ class ClaimResult(Estimate):
     status: Literal["supported", "refuted", "inconclusive", "provisional", "undefined"]
     holds: bool | None
     published: float | None
+    headline: bool = False
+    group: str = ""
 
 
 class VerdictResult(Record):

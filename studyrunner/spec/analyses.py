@@ -26,14 +26,25 @@ class Accuracy(Analysis, name="accuracy"):
         "something only where it beats guessing the mean, repeating the last observation and a linear filter."
     )
     declared = {
-        "mse": Metric("The mean squared error of the next observation.", _SPLIT),
-        "mse_median": Metric("The median over samples.", _SPLIT),
-        "mse_last": Metric("The error at the last position of the context.", _SPLIT),
-        "mse_noisy": Metric("The error with the training noise added to the inputs.", _SPLIT),
-        "mse_mean_guess": Metric("The error of always giving the training mean.", _SPLIT, False),
-        "mse_persistence": Metric("The error of repeating the last observation.", _SPLIT, False),
+        "mse": Metric("The mean squared error of the next observation.", _SPLIT, label="mean squared error"),
+        "mse_median": Metric("The median over samples.", _SPLIT, label="median squared error"),
+        "mse_last": Metric(
+            "The error at the last position of the context.", _SPLIT, label="error at the last position"
+        ),
+        "mse_noisy": Metric(
+            "The error with the training noise added to the inputs.", _SPLIT, label="error on noisy inputs"
+        ),
+        "mse_mean_guess": Metric(
+            "The error of always giving the training mean.", _SPLIT, False, label="error of guessing the mean"
+        ),
+        "mse_persistence": Metric(
+            "The error of repeating the last observation.", _SPLIT, False, label="error of repeating the last"
+        ),
         "mse_linear": Metric(
-            "The error of the best fixed linear filter of the same window, fitted on `train`.", _SPLIT, False
+            "The error of the best fixed linear filter of the same window, fitted on `train`.",
+            _SPLIT,
+            False,
+            label="error of the linear filter",
         ),
     }
 
@@ -70,13 +81,22 @@ class Probe(Probing, name="probe"):
         "should score 0. What can be read is not thereby used."
     )
     declared = {
-        "r2": Metric("The probe's R², averaged over positions and entries.", ("target", "site"), False),
-        "best_r2": Metric("R² at the best site.", _TARGET),
-        "best_r2_untrained": Metric("The same in an untrained network.", _TARGET, False),
-        "best_r2_inputs": Metric("The same from the raw inputs.", _TARGET, False),
-        "best_r2_shuffled": Metric("The same with targets shuffled between windows.", _TARGET, False),
+        "r2": Metric(
+            "The probe's R², averaged over positions and entries.", ("target", "site"), False, label="R²"
+        ),
+        "best_r2": Metric("R² at the best site.", _TARGET, label="R² at the best site"),
+        "best_r2_untrained": Metric(
+            "The same in an untrained network.", _TARGET, False, label="R², untrained network"
+        ),
+        "best_r2_inputs": Metric("The same from the raw inputs.", _TARGET, False, label="R², raw inputs"),
+        "best_r2_shuffled": Metric(
+            "The same with targets shuffled between windows.", _TARGET, False, label="R², shuffled targets"
+        ),
         "context_correlation": Metric(
-            "The correlation of 1 - R² with the model's error along the context.", _TARGET, False
+            "The correlation of 1 - R² with the model's error along the context.",
+            _TARGET,
+            False,
+            label="correlation with the error",
         ),
     }
     needs = {"sites"}
@@ -107,37 +127,102 @@ class Criteria(Probing, name="criteria"):
         "control: a larger intermediate explains more by size alone, and many sites can be replaced by their mean."
     )
     declared = {
-        **{
-            name: Metric(doc, _HYPOTHESIS, per="sweep")
-            for name, doc in {
-                "encoding": "The best model's mean R² for the intermediates, at its best site.",
-                "encoding_control": "The same over untrained networks.",
-                "correlation": "The correlation of encoding with -log MSE across the sweep.",
-                "explained": "The best model's share of a site's variance that the intermediates explain.",
-                "explained_control": "The same from as many random functions of the parameters.",
-                "intervention": "The share of models that beat guessing the mean, with that site replaced.",
-                "intervention_control": "The same with only the site's mean put in.",
-                "intervention_mse": "The error after that replacement, in the best explained model.",
-                "intervention_mse_control": "The same with only the site's mean put in.",
-            }.items()
-        },
-        "explained_combined": Metric("`explained`, for all hypotheses together.", per="sweep"),
+        "encoding": Metric(
+            "The best model's mean R² for the intermediates, at its best site.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="encoding (R²)",
+        ),
+        "encoding_control": Metric(
+            "The same over untrained networks.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="encoding, untrained networks",
+        ),
+        "correlation": Metric(
+            "The correlation of encoding with -log MSE across the sweep.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="correlation with -log MSE",
+        ),
+        "explained": Metric(
+            "The best model's share of a site's variance that the intermediates explain.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="variance explained",
+        ),
+        "explained_control": Metric(
+            "The same from as many random functions of the parameters.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="variance explained by random functions",
+        ),
+        "intervention": Metric(
+            "The share of models that beat guessing the mean, with that site replaced.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="share of models that survive replacement",
+        ),
+        "intervention_control": Metric(
+            "The same with only the site's mean put in.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="share that survive the site's mean",
+        ),
+        "intervention_mse": Metric(
+            "The error after that replacement, in the best explained model.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="error with the site replaced",
+        ),
+        "intervention_mse_control": Metric(
+            "The same with only the site's mean put in.",
+            _HYPOTHESIS,
+            per="sweep",
+            label="error with the site's mean",
+        ),
+        "explained_combined": Metric(
+            "`explained`, for all hypotheses together.", per="sweep", label="variance explained together"
+        ),
         "byproduct_encoding": Metric(
-            "`encoding` in states made from `source` alone.", ("source", "hypothesis"), False, "sweep"
+            "`encoding` in states made from `source` alone.",
+            ("source", "hypothesis"),
+            False,
+            "sweep",
+            label="encoding as a by-product",
         ),
         "byproduct_explained": Metric(
-            "`explained` in states made from `source` alone.", ("source", "hypothesis"), False, "sweep"
+            "`explained` in states made from `source` alone.",
+            ("source", "hypothesis"),
+            False,
+            "sweep",
+            label="variance explained as a by-product",
         ),
-        "model_mse": Metric("One model's error, over the second half of the context.", (), False),
-        "model_encoding": Metric("One model's `encoding`.", _HYPOTHESIS, False),
+        "model_mse": Metric(
+            "One model's error, over the second half of the context.", (), False, label="the model's error"
+        ),
+        "model_encoding": Metric("One model's `encoding`.", _HYPOTHESIS, False, label="encoding (R²)"),
         "model_encoding_trend": Metric(
-            "Its encoding in the last quarter of the context, less that in the second.", _HYPOTHESIS, False
+            "Its encoding in the last quarter of the context, less that in the second.",
+            _HYPOTHESIS,
+            False,
+            label="rise in encoding along the context",
         ),
-        "model_explained": Metric("One model's `explained`.", _HYPOTHESIS, False),
-        "model_explained_combined": Metric("One model's `explained_combined`.", (), False),
-        "model_intervention_mse": Metric("One model's error with its site replaced.", _HYPOTHESIS, False),
+        "model_explained": Metric("One model's `explained`.", _HYPOTHESIS, False, label="variance explained"),
+        "model_explained_combined": Metric(
+            "One model's `explained_combined`.", (), False, label="variance explained together"
+        ),
+        "model_intervention_mse": Metric(
+            "One model's error with its site replaced.",
+            _HYPOTHESIS,
+            False,
+            label="error with the site replaced",
+        ),
         "model_intervention_mse_control": Metric(
-            "One model's error with the site's mean put in.", _HYPOTHESIS, False
+            "One model's error with the site's mean put in.",
+            _HYPOTHESIS,
+            False,
+            label="error with the site's mean",
         ),
     }
     takes = ("intermediates",)
@@ -157,10 +242,19 @@ class Intervene(Measuring, name="intervene"):
         "unedited model's and the control's, which makes the same edit with the parameters unchanged."
     )
     declared = {
-        "mse": Metric("The edited model's error against the other world.", _HYPOTHESIS),
-        "mse_unedited": Metric("The unedited model's.", _HYPOTHESIS, False),
-        "mse_control": Metric("That of the same edit with the original parameters.", _HYPOTHESIS, False),
-        "mse_mean_guess": Metric("That of always giving the training mean.", _HYPOTHESIS, False),
+        "mse": Metric(
+            "The edited model's error against the other world.", _HYPOTHESIS, label="error after the edit"
+        ),
+        "mse_unedited": Metric("The unedited model's.", _HYPOTHESIS, False, label="error without the edit"),
+        "mse_control": Metric(
+            "That of the same edit with the original parameters.",
+            _HYPOTHESIS,
+            False,
+            label="error of the control edit",
+        ),
+        "mse_mean_guess": Metric(
+            "That of always giving the training mean.", _HYPOTHESIS, False, label="error of guessing the mean"
+        ),
     }
     takes = ("intermediates",)
     needs = {"sites", "hypothesis", "simulator"}
@@ -188,14 +282,29 @@ class LinearMap(Analysis, name="linear_map"):
         "beside it, is what the prediction really does when an input moves. Lag 0 is the newest input."
     )
     declared = {
-        "reconstruction_error": Metric("The relative error of the output rebuilt from the map.", (), False),
-        "isotropic": Metric("The mean of trace / size: how much that input is scaled.", _LAG),
-        "jacobian_isotropic": Metric("The same for the true Jacobian.", _LAG),
-        "rotation_score": Metric("The median share of the non-isotropic part that is rotation.", _LAG),
-        "positional_share": Metric("The median size of the positional term, relative to the prediction."),
-        "bias_share": Metric("The same for the bias term."),
-        "distance": Metric("The median relative distance from a hypothesis's map.", _HYPOTHESIS),
-        "jacobian_distance": Metric("The same for the true Jacobian.", _HYPOTHESIS),
+        "reconstruction_error": Metric(
+            "The relative error of the output rebuilt from the map.", (), False, label="reconstruction error"
+        ),
+        "isotropic": Metric(
+            "The mean of trace / size: how much that input is scaled.", _LAG, label="weight in the linear map"
+        ),
+        "jacobian_isotropic": Metric("The same for the true Jacobian.", _LAG, label="weight in the Jacobian"),
+        "rotation_score": Metric(
+            "The median share of the non-isotropic part that is rotation.", _LAG, label="share of rotation"
+        ),
+        "positional_share": Metric(
+            "The median size of the positional term, relative to the prediction.",
+            label="size of the positional term",
+        ),
+        "bias_share": Metric("The same for the bias term.", label="size of the bias term"),
+        "distance": Metric(
+            "The median relative distance from a hypothesis's map.",
+            _HYPOTHESIS,
+            label="distance of the linear map",
+        ),
+        "jacobian_distance": Metric(
+            "The same for the true Jacobian.", _HYPOTHESIS, label="distance of the Jacobian"
+        ),
     }
     takes = ("linear_map",)
     needs = {"frozen", "gradient", "vectors", "last"}
@@ -226,8 +335,14 @@ class Rollout(Analysis, name="rollout"):
         "The error is the median distance from the true trajectory; one that diverges counts as a large error."
     )
     declared = {
-        "final_error": Metric("The median distance from the truth at the last step.", per="contender"),
-        "diverged": Metric("The share of rollouts that left all bounds.", (), False, "contender"),
+        "final_error": Metric(
+            "The median distance from the truth at the last step.",
+            per="contender",
+            label="error at the last step",
+        ),
+        "diverged": Metric(
+            "The share of rollouts that left all bounds.", (), False, "contender", label="share that diverged"
+        ),
     }
     takes = ("predicts",)
     needs = {"vectors", "last"}
@@ -273,8 +388,10 @@ class Subspace(Analysis, name="subspace"):
         "the score does, the target can be read from directions that do not yet produce the behaviour."
     )
     declared = {
-        "variance": Metric("The share of variance in the first k components.", ("k",), False),
-        "r2": Metric("The R² of a probe on them.", ("k",), False),
+        "variance": Metric(
+            "The share of variance in the first k components.", ("k",), False, label="share of variance"
+        ),
+        "r2": Metric("The R² of a probe on them.", ("k",), False, label="probe's R²"),
         "score": Metric("The score when the site is cut down to them.", ("k",), False),
     }
     needs = {"sites"}
@@ -337,12 +454,18 @@ class Discover(Analysis, name="discover"):
     )
     declared = {
         "coefficient": Metric("A term's coefficient; 0 where it is not selected.", ("output", "term"), False),
-        "selected": Metric("The share of seeds that select the term.", ("output", "term"), False),
-        "r2": Metric("The formula's R² on held-out trajectories."),
-        "median_error": Metric(
-            "Its median absolute error, relative to the target's median absolute deviation."
+        "selected": Metric(
+            "The share of seeds that select the term.",
+            ("output", "term"),
+            False,
+            label="share of seeds that select it",
         ),
-        "terms": Metric("How many terms it has."),
+        "r2": Metric("The formula's R² on held-out trajectories.", label="held-out R²"),
+        "median_error": Metric(
+            "Its median absolute error, relative to the target's median absolute deviation.",
+            label="median relative error",
+        ),
+        "terms": Metric("How many terms it has.", label="number of terms"),
     }
 
     target: Expression = option(parse("pred"), "What to explain.")
@@ -367,10 +490,10 @@ class InductiveBias(Analysis, name="inductive_bias"):
         "of 1, and beside the untrained network."
     )
     declared = {
-        "r_ib": Metric("1 - 2 P(predictions differ | same state)."),
-        "d_ib": Metric("2 P(predictions differ | different states)."),
-        "r_ib_untrained": Metric("R-IB of an untrained network.", (), False),
-        "d_ib_untrained": Metric("D-IB of an untrained network.", (), False),
+        "r_ib": Metric("1 - 2 P(predictions differ | same state).", label="R-IB"),
+        "d_ib": Metric("2 P(predictions differ | different states).", label="D-IB"),
+        "r_ib_untrained": Metric("R-IB of an untrained network.", (), False, label="R-IB, untrained network"),
+        "d_ib_untrained": Metric("D-IB of an untrained network.", (), False, label="D-IB, untrained network"),
     }
     needs = {"sites", "last"}
     windows = 1200

@@ -32,12 +32,14 @@ FROZEN_CALLS = {"linear_map", "positional_term", "bias_term"}
 @dataclass(frozen=True)
 class Metric:
     """`coordinates` come besides the model's. `per` says what one value is about: a `model`, a whole
-    `sweep`, or a `contender` (a model or a hypothesis). `diff` tests headline metrics apart from the rest."""
+    `sweep`, or a `contender` (a model or a hypothesis). `diff` tests headline metrics apart from the rest.
+    `label` is its name in a few words, for the report's headers and axes."""
 
     doc: str
     coordinates: tuple[str, ...] = ()
     headline: bool = True
     per: Literal["model", "sweep", "contender"] = "model"
+    label: str = ""
 
 
 class Analysis(Plugin):
@@ -154,6 +156,7 @@ class Plot(Spec):
         None, "Bins: by default 30 in a histogram and 5 in a binned plot.", ge=1, le=1000
     )
     title: Text = option("", "The figure's title.")
+    caption: Text = option("", "What to look for in it. By default, how to read this kind of plot.")
     xlabel: Text = option("", "By default, the expression.")
     ylabel: Text = option("", "By default, the expression.")
 

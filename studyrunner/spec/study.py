@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, StrictBool, model_validator
 
 from studyrunner.errors import Place, Problem, StepError
 from studyrunner.spec.analysis import Analysis
@@ -42,6 +42,8 @@ class Claim(Spec):
     above: Number | None = option(None, "The value lies above this.")
     below: Number | None = option(None, "The value lies below this.")
     published: Number | None = option(None, "A paper's value, to show beside it.")
+    headline: StrictBool = option(False, "Show it in the report's answer, at the top.")
+    group: Text = option("", "A heading that it shares with related claims.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,6 +61,13 @@ class ReportOptions(Spec):
         [], "Jinja files (.html.j2, .md.j2) that extend report.html.j2 or report.md.j2."
     )
     figures: list[Literal["pdf", "svg"]] = option([], "More formats for the figures, besides PNG.")
+    labels: dict[Text, Text] = option(
+        {}, "Words to show for a name or an expression in headers, legends and axes, as name: words."
+    )
+    key_figure: Text = option(
+        "",
+        "The figure beside the answer: an analysis, for its first figure, or as in `gravity.plot2`. By default, one made from the errors and verdicts.",
+    )
 
 
 def file_safe(name: str) -> str:

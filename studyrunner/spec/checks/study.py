@@ -32,6 +32,7 @@ def check(study: Study) -> list[Problem]:
         *(item for name in study.columns for item in _system(study, name)),
         *(item for model in study.models for item in _model(study, model)),
         *_hypotheses(study),
+        *_key_figure(study),
         *(item for analysis in study.analyses for item in _analysis(study, analysis)),
     ]
     for name, claim in study.claims.items():
@@ -46,6 +47,18 @@ def check(study: Study) -> list[Problem]:
 def _unknown(study: Study, section: str, kind: str, keys: Keys, name: str) -> Found:
     if name not in study.written(section):
         yield keys, f'unknown {kind} "{name}". {suggest(name, study.written(section))}'
+
+
+def _key_figure(study: Study) -> Found:
+    keys, chosen = ("report", "key_figure"), study.report.key_figure
+    if not chosen or chosen in study.written("analyses"):
+        return
+    name, _, figure = chosen.rpartition(".")
+    yield from _unknown(study, "analyses", "analysis", keys, name or chosen)
+    spec = next((analysis.spec for analysis in study.analyses if analysis.name == name), None)
+    plots = [f"plot{index + 1}" for index in range(len(getattr(spec, "plots", ())))]
+    if spec and figure.startswith("plot") and figure not in plots:
+        yield keys, f'unknown plot "{figure}". {suggest(figure, plots)}'
 
 
 def _expression(keys: Keys, expr: Expr, names: Collection[str], kinds: Collection[str]) -> Found:
