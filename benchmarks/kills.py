@@ -73,7 +73,7 @@ def kill_after(folder, seconds):
     return (
         "rendering"
         if any(folder.glob(".studyrunner/items/summary*.npz"))
-        else next((k for k in ("analyse", "train", "simulate") if k in stored), "trial")
+        else next((k for k in ("analyse", "train", "simulate") if k in stored), "dry run")
     )
 
 

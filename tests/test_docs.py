@@ -53,7 +53,7 @@ def test_the_extending_page():
 
 
 @pytest.mark.parametrize("name", bundled("starter"))
-def test_each_starter_passes_its_trial(name):
+def test_each_starter_passes_its_dry_run(name):
     cli("new", "mine", "--from", name)
     assert "steps to run" in cli("plan", "mine.yaml", "--trust-code", "--jobs", 1).stdout
 

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from benchmarks.kills import RESULTS, assert_gone, finish, kills, start
+from studyrunner.engine.devices import devices
 from studyrunner.engine.store import Store
-from studyrunner.engine.worker import devices
 from studyrunner.errors import InputError, StepError
 from studyrunner.report import folder
 from tests.helpers import cli, read_json, write

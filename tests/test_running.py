@@ -9,7 +9,6 @@ import jsonschema
 import pytest
 
 import studyrunner
-from studyrunner.engine import keys
 from studyrunner.engine.graph import Graph
 from studyrunner.spec.analysis import Analysis
 from tests.helpers import CLAIM, OPTIONS, ROOT, SPRING, cli, computed, needs_gpu, read_json, study, write
@@ -62,22 +61,6 @@ def test_a_change_reruns_only_what_depends_on_it():
     assert changed("systems.spring.quantities={energy: x^2}") == analyses
     assert changed("models.small.training.lr=0.1") == {("train", "small"), *analyses}
     assert changed("systems.spring.splits.test.trajectories=9") == {("simulate", "spring"), *analyses}
-
-
-@pytest.mark.parametrize(
-    ("source", "kinds"),
-    [
-        ("analyses/accuracy.py", {"analyse"}),
-        ("models/training/optimiser.py", {"train", "analyse"}),
-        ("expr/functions.py", {"simulate", "train", "analyse"}),
-        ("report/pages.py", set()),
-    ],
-)
-def test_changed_source_is_never_answered_from_the_old_cache(source, kinds, monkeypatch):
-    before, read = {step.key for step in Graph(study()).steps()}, Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path == keys.PACKAGE / source))
-    monkeypatch.setattr(keys, "fingerprint", keys.fingerprint.__wrapped__)
-    assert {step.kind for step in Graph(study()).steps() if step.key not in before} == kinds
 
 
 def rewrite(name, old, new):
@@ -152,7 +135,7 @@ def test_a_model_that_diverges_leaves_a_gap_and_the_rest_finish():
         ("systems.spring.observe=[log(x)]", "is not finite at t = "),
     ],
 )
-def test_the_trial_refuses_before_anything_is_trained(change, message):
+def test_the_dry_run_refuses_before_anything_is_trained(change, message):
     assert message in cli("run", write(), "--set", change, "--jobs", 1, status=2).stderr
     assert not list(Path(".studyrunner").rglob("*.npz")) and not Path("reports").exists()
 

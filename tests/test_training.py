@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from studyrunner.engine import groups, worker
-from studyrunner.engine import train as training_step
+from studyrunner.engine import training as training_step
+from studyrunner.engine.devices import load_torch
 from studyrunner.engine.graph import Graph
-from studyrunner.engine.simulate import run_simulation
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.models.architectures.layers import ACTIVATIONS
@@ -40,7 +40,7 @@ KINDS = STACKING | {
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
-    worker.load_torch(request.param)
+    load_torch(request.param)
     return request.param
 
 
@@ -255,11 +255,11 @@ def test_training_resumes_from_its_checkpoint(monkeypatch):
     monkeypatch.setattr(Trainer, "launch", counted)
     for store in stores:
         store.items.mkdir(parents=True)
-        run_simulation(step.data, store)
-    worker.perform([step], stores[0], {})
+        worker.perform([step.data], store)
+    worker.perform([step], stores[0])
     with pytest.raises(KeyboardInterrupt):
-        worker.perform([step], stores[1], {})
-    worker.perform([step], stores[1], {})
+        worker.perform([step], stores[1])
+    worker.perform([step], stores[1])
     assert rounds[10:] == [30, 40, 50]
     np.testing.assert_equal(*(store.arrays(step.key) for store in stores))
 
@@ -269,12 +269,12 @@ def sweep(device, *sets):
     return list(Graph(study(swept, "seeds=[1, 2, 3]", *sets), device).trainings.values())
 
 
-def test_a_gpus_crews_hold_each_model_once_and_fit_their_budget():
+def test_a_gpus_training_groups_hold_each_model_once_and_fit_their_budget():
     steps = sweep("cuda")
-    assert [len(crew) for crew in groups.crews(steps, lambda step: 1e6)] == [18]
-    assert [len(crew) for crew in groups.crews(sweep("cpu"), lambda step: 1e6)] == [1] * 18
-    split = groups.crews(steps, lambda step: groups.CREW_BYTES / 12)
-    stacks = [stack for crew in split for stack in groups.stacks(crew)]
+    assert [len(group) for group in groups.training_groups(steps, lambda step: 1e6)] == [18]
+    assert [len(group) for group in groups.training_groups(sweep("cpu"), lambda step: 1e6)] == [1] * 18
+    split = groups.training_groups(steps, lambda step: groups.GROUP_BYTES / 12)
+    stacks = [stack for group in split for stack in groups.stacks(group)]
     assert len(split) == len(stacks) < 9 and {len(stack) for stack in stacks} == {8}
     assert sorted(step.key for stack in stacks for step in stack if step) == sorted(
         step.key for step in steps
@@ -286,16 +286,18 @@ def test_a_gpus_crews_hold_each_model_once_and_fit_their_budget():
         assert groups.slots(Graph(study(f"models.small.{large}"), "cuda").trainings["small", 1]) == 1
 
 
-def test_a_crew_stores_what_its_models_would_alone_and_fails_only_those_that_diverge(device, monkeypatch):
+def test_a_training_group_stores_what_its_models_would_alone_and_fails_only_those_that_diverge(
+    device, monkeypatch
+):
     monkeypatch.setattr(groups, "slots", lambda step: 4)
     steps, (together, apart) = sweep(device), [Store(Path(name)) for name in "ab"]
     for store in (together, apart):
         store.items.mkdir(parents=True)
-        run_simulation(steps[0].data, store)
-    worker.perform(steps[:1], together, {})
-    records = worker.perform(steps, together, {})
+        worker.perform([steps[0].data], store)
+    worker.perform(steps[:1], together)
+    records = worker.perform(steps, together)
     assert [record.cached for record in records] == [True] + [False] * 17
     assert [bool(record.error) for record in records] == [step.model.spec.training.lr > 1 for step in steps]
     for step in (steps[1], steps[13]):
-        worker.perform([step], apart, {})
+        worker.perform([step], apart)
         np.testing.assert_equal(together.arrays(step.key), apart.arrays(step.key))

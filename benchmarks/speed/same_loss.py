@@ -13,10 +13,10 @@ import torch
 
 from benchmarks.speed import plain_training
 from benchmarks.speed.timing import graph, header, row
+from studyrunner.engine.devices import load_torch
+from studyrunner.engine.jobs import run_all
 from studyrunner.engine.pools import Pool
-from studyrunner.engine.schedule import run_all
 from studyrunner.engine.simulate import trajectories
-from studyrunner.engine.worker import load_torch
 from studyrunner.models.training.trainer import Windows, fit, initial
 
 MODELS = [

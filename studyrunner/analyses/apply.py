@@ -28,7 +28,7 @@ def analyse(subject: Subject, options: Analysis) -> Findings:
             raise StepError(
                 f'the analysis gave the metric "{value.metric}" without its coordinate {missing.pop()}'
             )
-    if subject.network.model.fixed and options.bootstraps and not subject.trial:
+    if subject.network.model.fixed and options.bootstraps and not subject.dry_run:
         _bootstrap(subject, options, findings)
     return findings
 

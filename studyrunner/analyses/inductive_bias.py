@@ -74,7 +74,7 @@ def analyse(subject: Subject, options: InductiveBias) -> Findings:
     if min(len(pool), len(held_out)) < 3:
         raise StepError(TOO_FEW)
     x = subject.network.encode(samples.obs).to(subject.network.device)
-    tasks, steps = (1, 2) if subject.trial else (options.tasks, options.steps)
+    tasks, steps = (1, 2) if subject.dry_run else (options.tasks, options.steps)
     findings = Findings()
     for suffix, network in (("", subject.network), ("_untrained", subject.trained.untrained)):
         rng, answers = subject.rng("tasks"), []

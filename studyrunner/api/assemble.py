@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from studyrunner.engine.graph import Graph, Step
-from studyrunner.engine.schedule import Scheduler
-from studyrunner.engine.store import Store
+from studyrunner.engine.graph import Graph
+from studyrunner.engine.schedule import Execution
 from studyrunner.errors import InputError, Place, Problem
+from studyrunner.grouping import grouped
 from studyrunner.report import describe
 from studyrunner.results.claims import judge
 from studyrunner.results.records import FORMAT, Document, Report, Results, RunRecord, Section, Summary
-from studyrunner.results.runs import grouped
 from studyrunner.spec.fields import File
 
 
@@ -32,21 +30,17 @@ def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
     return templates
 
 
-def assemble(graph: Graph, store: Store, scheduler: Scheduler, run: RunRecord, out: Path) -> Report:
+def assemble(graph: Graph, execution: Execution, run: RunRecord, out: Path) -> Report:
     """Takes whatever the store holds, so analyses that were not asked for keep results that still hold."""
     study = graph.study
 
-    def stored(steps: dict[Any, Any]) -> dict[Any, Any]:
-        def key(step: Step) -> str:
-            return scheduler.partial.get(step.key, step.key)
-
-        return {name: store.meta(key(step)) for name, step in steps.items() if store.has(key(step))}
-
-    simulated = stored(graph.simulations)
-    summaries = {name: Summary.model_validate(meta) for name, meta in stored(graph.summaries).items()}
+    simulated = execution.stored(graph.simulations)
+    summaries = {
+        name: Summary.model_validate(meta) for name, meta in execution.stored(graph.summaries).items()
+    }
     sections = []
     for analysis, *_ in grouped(study.analyses, lambda analysis: analysis.name):
-        spec, failure = analysis.spec, scheduler.failures.get(graph.summaries[analysis.name].key)
+        spec, failure = analysis.spec, execution.failure(graph.summaries[analysis.name])
         found = (
             summaries[analysis.name].section
             if analysis.name in summaries
@@ -93,7 +87,7 @@ def assemble(graph: Graph, store: Store, scheduler: Scheduler, run: RunRecord, o
             )
             for name, system in study.systems.items()
         ],
-        models=describe.model_sections(study, stored(graph.trainings)),
+        models=describe.model_sections(study, execution.stored(graph.trainings)),
         hypotheses=[
             describe.hypothesis_section(variants) for variants in grouped(study.hypotheses, lambda h: h.name)
         ],

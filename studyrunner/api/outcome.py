@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from studyrunner.engine.graph import Graph
-from studyrunner.engine.simulate import stored_network, stored_trajectories
+from studyrunner.engine.step import Inputs
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
 from studyrunner.expr import parse
@@ -125,7 +125,7 @@ class Outcome:
         ]
         return _frame(rows, ("verdict", "sentence"))
 
-    def _one(self, steps: list[Any], every: list[Any], what: str) -> tuple[Any, Store]:
+    def _load_one(self, steps: list[Any], every: list[Any], what: str) -> Any:
         if len(steps) != 1:
             names = "; ".join(step.name for step in (steps or every)[:12])
             raise InputError(
@@ -134,7 +134,7 @@ class Outcome:
         assert self._store
         if not self._store.has(steps[0].key):
             raise InputError(f"{steps[0].name} is not in the store: it failed, was not run, or was pruned")
-        return steps[0], self._store
+        return Inputs.stored(self._store)[steps[0]]
 
     def _steps(self) -> Graph:
         if self._graph is None:
@@ -152,12 +152,12 @@ class Outcome:
             and step.seed == (graph.study.seeds[0] if seed is None else seed)
             and coordinates.items() <= step.model.coordinates.items()
         ]
-        return TrainedModel(stored_network(*self._one(steps, every, "models")))
+        return TrainedModel(self._load_one(steps, every, "models"))
 
     def trajectories(self, split: str = "test", system: str | None = None) -> SplitView:
         every = list(self._steps().simulations.values())
         steps = [step for step in every if step.split == split and system in (None, step.part)]
-        return SplitView(stored_trajectories(*self._one(steps, every, "splits")))
+        return SplitView(self._load_one(steps, every, "splits"))
 
 
 def _columns(estimate: Estimate) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from studyrunner.api.assemble import user_templates
-from studyrunner.engine.keys import key
+from studyrunner.engine.jobs import run_all
+from studyrunner.engine.keys import digest, fingerprint
 from studyrunner.engine.pools import Pool
-from studyrunner.engine.schedule import run_all
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, Place, Problem, StepError, suggest
 from studyrunner.report import folder as folders
@@ -32,8 +32,9 @@ def _draw(job: Job) -> bytes | StepError:
 
 def draw_all(jobs: dict[str, Job], pool: Pool, store: Store | None = None) -> dict[str, bytes]:
     """Each figure's file, from the store where it has been drawn before."""
+    code = fingerprint("studyrunner.report.draw")
     keys = {
-        name: key("figure", figure.model_dump_json(include={"panels"}), *rest)
+        name: "figure-" + digest(code, figure.model_dump_json(include={"panels"}), *rest)
         for name, (figure, *rest) in jobs.items()
     }
     with store.lease(keys.values()) if store else contextlib.nullcontext():

@@ -15,15 +15,18 @@ from pathlib import Path
 from studyrunner.api.assemble import assemble, user_templates
 from studyrunner.api.outcome import Outcome
 from studyrunner.api.rendering import draw_all
-from studyrunner.engine.graph import Graph, Step
+from studyrunner.engine.devices import devices
+from studyrunner.engine.dry_run import dry_run
+from studyrunner.engine.graph import Graph
 from studyrunner.engine.pools import Cluster, Pool
-from studyrunner.engine.schedule import Progress, Scheduler, Silent, try_out
+from studyrunner.engine.progress import Progress, Silent
+from studyrunner.engine.schedule import execute
+from studyrunner.engine.step import Step
 from studyrunner.engine.store import Store
-from studyrunner.engine.worker import devices
 from studyrunner.errors import InputError, Place, Problem, suggest
 from studyrunner.report import folder, pages
 from studyrunner.report.files import report_files
-from studyrunner.results.records import FORMAT, RunRecord, StepRecord
+from studyrunner.results.records import FORMAT, RunRecord
 from studyrunner.spec.models import Python
 from studyrunner.spec.plugins import UNTRUSTED
 from studyrunner.spec.reading.load import load_study
@@ -110,7 +113,7 @@ def plan(
     graph, steps = _graph(spec, _device(device), only, trust_code)
     pending = [step for step in steps if not store.has(step.key)]
     with _pool(jobs, None, store, graph.device) as pool:
-        costs = try_out(spec, pending, pool)
+        costs = dry_run(spec, pending, pool)
         planned = [
             PlannedStep(step.kind, step.part, step.name, False, cost.seconds, cost.bytes / 1e6)
             if (cost := costs.get(step.key))
@@ -148,16 +151,9 @@ def run(
     with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store, graph.device) as pool:
         pending = [step for step in steps if not store.has(step.key)]
         if pending:
-            progress.phase("Trying each step on a few trajectories")
-        scheduler = Scheduler(pending, try_out(spec, pending, pool), store, pool, progress)
-        scheduler.run()
+            progress.phase("Dry run: each step on a few trajectories")
+        execution = execute(pending, dry_run(spec, pending, pool), store, pool, progress)
         progress.phase("Writing the report")
-        records = [
-            (
-                scheduler.records.get(step.key) or StepRecord(kind=step.kind, name="", cached=True, seconds=0)
-            ).model_copy(update={"name": step.name})
-            for step in steps
-        ]
         record = RunRecord(
             format=FORMAT,
             started=started.isoformat(timespec="seconds"),
@@ -170,9 +166,9 @@ def run(
                 "cores": os.cpu_count() or 1,
                 "device": graph.device,
             },
-            steps=records,
+            steps=[execution.record(step) for step in steps],
         )
-        report = assemble(graph, store, scheduler, record, out)
+        report = assemble(graph, execution, record, out)
         folder.publish(
             out, report_files(report, lambda figures: draw_all(figures, pool, store)), keep_previous=True
         )

@@ -130,7 +130,7 @@ def plan(
     device: Device = "cpu", only: Only = None, trust_code: Trust = False,
 ) -> None:  # fmt: skip
     """Try every step on a few trajectories, and estimate time and memory."""
-    from studyrunner.results.runs import grouped
+    from studyrunner.grouping import grouped
 
     found = studyrunner.plan(
         study,

@@ -66,7 +66,7 @@ class Lines:
         now = time.monotonic()
         self.began = self.began or now
         self.share = done / total if total else 1
-        # The trial's estimates are corrected by the pace so far, which needs a few seconds to show.
+        # The dry run's estimates are corrected by the pace so far, which needs a few seconds to show.
         left = (now - self.began) * (1 / self.share - 1) if min(done, now - self.began) > 2 else None
         self.status = f"{self.share:.0%}" + (f", about {duration(left)} left" if left is not None else "")
         self.show(running)

@@ -1,42 +1,157 @@
-"""What a worker does for an analysis of one model, and for an analysis's summary."""
+"""The steps that analyse one trained model, and that summarise an analysis over its models and seeds."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import time
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
-from studyrunner.analyses.apply import analyse, summarise
-from studyrunner.analyses.sampling.subject import Subject, Trained
-from studyrunner.engine.graph import Analyse, Summarise, Train
-from studyrunner.engine.simulate import stored_network, stored_trajectories
+from studyrunner.engine.devices import load_torch
+from studyrunner.engine.simulate import Simulate
+from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
 from studyrunner.engine.store import Store
+from studyrunner.engine.train import Train
+from studyrunner.expr import Expr
+from studyrunner.grouping import grouped
 from studyrunner.results.findings import Findings
 from studyrunner.results.runs import Run, Runs
+from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.plugins import Plugin
+from studyrunner.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from studyrunner.analyses.sampling.subject import Subject, Trained
+
+DRY_WINDOWS = 96  # that an analysis draws in a dry run
 
 
-def load_trained(step: Train, store: Store) -> Trained:
-    network = stored_network(step, store)
-    network.core.to(step.device)
-    return Trained(network, stored_trajectories(step.data, store), step.seed)
+@dataclass(frozen=True, eq=False)
+class Analyse(Step):
+    """`group` names the models that are compared as one sweep. `hypotheses` are those that the analysis
+    uses, and `called` those that its expressions call `predicted` on."""
 
+    kind = "analyse"
+    section = "analyses"
 
-def run_analysis(step: Analyse, store: Store, trained: Trained) -> None:
-    splits = {name: stored_trajectories(split, store) for name, split in step.splits.items()}
-    findings = analyse(Subject(trained, splits, step.hypotheses, step.predictions), step.analysis.spec)
-    store.save(step.key, findings.model_dump(exclude_defaults=True))
+    analysis: Variant[Analysis]
+    group: str
+    trained: Train
+    splits: dict[str, Simulate]
+    hypotheses: list[Variant[Hypothesis]]
+    called: list[Variant[Hypothesis]]
 
+    @property
+    def needs(self) -> Sequence[Step]:
+        return [self.trained, *self.splits.values()]
 
-def run_summary(step: Summarise, store: Store, failures: Mapping[str, str]) -> None:
-    runs = []
-    for part in step.parts:
-        findings = Findings() if part.key in failures else Findings.model_validate(store.meta(part.key))
-        runs.append(
-            Run(
-                part.analysis,
-                part.trained.model,
-                part.group,
-                part.trained.seed,
-                findings,
-                failures.get(part.key),
-            )
+    @property
+    def plugins(self) -> Sequence[Plugin]:
+        return [self.analysis.spec]
+
+    @property
+    def predictions(self) -> dict[str, tuple[dict[str, Expr], Expr]]:
+        """For each hypothesis in `called`, its local names and its prediction."""
+        return {h.name: (h.spec.local, h.spec.predicts) for h in self.called if h.spec.predicts}
+
+    def settings(self) -> Any:
+        return (
+            self.analysis.spec.model_dump(mode="json", exclude={"title", "text", "models", "hypotheses"}),
+            [(name, step.whole_system) for name, step in self.splits.items()],
+            [[(h.name, h.coordinates, h.settings) for h in some] for some in (self.hypotheses, self.called)],
         )
-    store.save(step.key, summarise(Runs(runs)).model_dump(exclude_defaults=True))
+
+    @classmethod
+    def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
+        """The analyses of one model run together, so that its activations are gathered once."""
+        return grouped(steps, lambda step: step.trained.key)
+
+    def subject(self, inputs: Inputs) -> Subject:
+        """The model and data that the analysis is handed."""
+        load_torch(self.trained.device)
+        from studyrunner.analyses.sampling.subject import Subject, Trained
+
+        def on_device() -> Trained:
+            network = inputs[self.trained]
+            network.core.to(self.trained.device)
+            return Trained(network, inputs[self.trained.data], self.trained.seed)
+
+        trained = inputs.shared(("trained", self.trained.key), on_device)
+        splits = {name: inputs[split] for name, split in self.splits.items()}
+        return Subject(trained, splits, self.hypotheses, self.predictions)
+
+    def as_run(self, findings: Findings, failure: str | None = None) -> Run:
+        """Its findings, with whose they are."""
+        return Run(self.analysis, self.trained.model, self.group, self.trained.seed, findings, failure)
+
+    def run(self, store: Store, inputs: Inputs) -> None:
+        subject = self.subject(inputs)
+        from studyrunner.analyses.apply import analyse
+
+        store.save(self.key, analyse(subject, self.analysis.spec).model_dump(exclude_defaults=True))
+
+    def load(self, store: Store, inputs: Inputs) -> Findings:
+        return Findings.model_validate(store.meta(self.key))
+
+    def dry_run(self, inputs: Inputs) -> tuple[Findings, Cost]:
+        subject, options = replace(self.subject(inputs), dry_run=True), self.analysis.spec
+        from studyrunner.analyses.apply import analyse, summarise
+        from studyrunner.analyses.sampling.activations import CACHE_BYTES
+        from studyrunner.analyses.sampling.subject import POINTS
+
+        began = time.perf_counter()
+        findings = analyse(subject, options)
+        seconds = time.perf_counter() - began
+        summarise(Runs([self.as_run(findings)]))
+        windows = options.samples or min(options.windows, POINTS / self.trained.model.spec.context)
+        ratio = windows / DRY_WINDOWS
+        activations = min(CACHE_BYTES, subject.trained.activations.size * ratio)
+        return findings, Cost(seconds * max(1, ratio / 4), BASE_BYTES + 150e6 + activations)
+
+    @property
+    def family(self) -> Hashable:
+        return self.analysis.label, self.trained.family
+
+    @property
+    def size(self) -> float:
+        return self.trained.size
+
+    @property
+    def dry_task(self) -> Hashable:
+        return self.trained.dry_task
+
+
+@dataclass(frozen=True, eq=False)
+class Summarise(Step):
+    """It runs even where some of its parts failed, to show the gaps. `failures` says why, by key."""
+
+    kind = "analyse"
+    section = "analyses"
+    estimate = Cost(0.1, BASE_BYTES)
+
+    parts: list[Analyse]
+    failures: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def needs(self) -> Sequence[Step]:
+        return self.parts
+
+    def settings(self) -> Any:
+        # Its parts' keys cover the analysis's code.
+        return [(part.name, part.group) for part in self.parts], self.failures
+
+    def despite(self, failures: Mapping[str, str]) -> Step:
+        return replace(self, failures=failures)
+
+    def run(self, store: Store, inputs: Inputs) -> None:
+        load_torch()
+        from studyrunner.analyses.apply import summarise
+
+        runs = [
+            part.as_run(Findings(), self.failures[part.key])
+            if part.key in self.failures
+            else part.as_run(inputs[part])
+            for part in self.parts
+        ]
+        store.save(self.key, summarise(Runs(runs)).model_dump(exclude_defaults=True))

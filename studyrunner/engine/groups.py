@@ -1,32 +1,46 @@
 """Which models train together.
 
 A small model leaves a GPU almost idle, and processes take turns on it. So there, models of one shape run as
-a stack, and one worker drives a crew of stacks side by side. On a CPU each model is a crew by itself.
+a stack, and one worker drives a training group of stacks side by side. On a CPU each model is a group by itself.
 """
 
 from __future__ import annotations
 
 import itertools
-import json
 import zlib
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from studyrunner.engine.graph import Train
-from studyrunner.results.runs import grouped
+from studyrunner.engine.simulate import Simulate
+from studyrunner.engine.step import Step
+from studyrunner.grouping import grouped
+from studyrunner.spec.models import Model
+from studyrunner.spec.variants import Variant
 
 SLOTS = 8  # in a stack, at most
 STACK_WORK = 2.5e9  # multiplications in a stack's forward pass, at most
 # In a stacked model's batch, at most. Stacked, cuBLAS sums a weight's gradient over them in one sequence.
 POSITIONS = 2048
-STACKS = 32  # in a crew, at most: torch has this many streams
-CREW_BYTES = 4e9
-WORKER_BYTES = 6e9  # of the GPU: a crew, and a CUDA context
+STACKS = 32  # in a group, at most: torch has this many streams
+GROUP_BYTES = 4e9
+WORKER_BYTES = 6e9  # of the GPU: a group, and a CUDA context
 STREAM_BYTES = 40e6  # cuBLAS's workspace, and the graphs' pools
 
-Stack = list[Train | None]
+
+@dataclass(frozen=True, eq=False)
+class Member(Step):
+    """A step that trains one model from one seed, as a training group sees it."""
+
+    model: Variant[Model]
+    seed: int
+    data: Simulate
+    device: str
 
 
-def slots(step: Train) -> int:
+Stack = list[Member | None]
+
+
+def slots(step: Member) -> int:
     """The width of its stack. Kernels round by their shapes, so it must not depend on what else is trained."""
     model = step.model.spec
     positions = model.context * model.batch
@@ -36,12 +50,12 @@ def slots(step: Train) -> int:
     return max(1, min(SLOTS, int(STACK_WORK / work)))
 
 
-def slot(step: Train) -> int:
+def slot(step: Member) -> int:
     """Its place in a stack, which is as fixed. A model's seeds are neighbours, and a sweep's points spread out."""
-    return (step.seed + zlib.crc32(json.dumps(step.model.spec.settings()).encode())) % slots(step)
+    return (step.seed + zlib.crc32(step.model.settings.encode())) % slots(step)
 
 
-def _windows(step: Train) -> tuple[object, ...]:
+def _windows(step: Member) -> tuple[object, ...]:
     """Equal for the models that can share their training data on the device."""
     model = step.model.spec
     if step.device != "cuda" or not model.training or not model.architecture.steady(step.device):
@@ -49,31 +63,32 @@ def _windows(step: Train) -> tuple[object, ...]:
     return step.data.key, model.context, model.last_only, model.normalise, str(model.settings()["weights"])
 
 
-def _shape(step: Train) -> tuple[object, ...]:
+def _shape(step: Member) -> tuple[object, ...]:
     model = step.model.spec
     optimiser = model.training and model.training.optimizer
     return str(model.architecture.settings()), model.bins, model.batch, optimiser
 
 
-def stacks(crew: Iterable[Train]) -> list[Stack]:
+def stacks(group: Iterable[Member]) -> list[Stack]:
+    """The group's models in stacks of one shape, each in its own slot. Slots that none takes hold None."""
     found: list[Stack] = []
-    for alike in grouped(crew, _shape):
-        places: list[list[Train]] = [[] for _ in range(slots(alike[0]))]
+    for alike in grouped(group, _shape):
+        places: list[list[Member]] = [[] for _ in range(slots(alike[0]))]
         for step in alike:
             places[slot(step)].append(step)
         found += map(list, itertools.zip_longest(*places))
     return found
 
 
-def crews(steps: Iterable[Train], memory: Callable[[Train], float]) -> list[list[Train]]:
-    """`memory` gives the bytes that training one model takes."""
-    found: list[list[Train]] = []
+def training_groups(steps: Iterable[Member], memory: Callable[[Member], float]) -> list[list[Member]]:
+    """The steps in groups that fit a worker. `memory` gives the bytes that training one model takes."""
+    found: list[list[Member]] = []
     for sharing in grouped(steps, _windows):
         count, held = STACKS, 0.0
         for stack in stacks(sharing):
             members = [step for step in stack if step]
             needed = STREAM_BYTES + len(stack) * memory(members[0])
-            if count == STACKS or held + needed > CREW_BYTES:
+            if count == STACKS or held + needed > GROUP_BYTES:
                 found.append([])
                 count, held = 0, 0.0
             found[-1] += members

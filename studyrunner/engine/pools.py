@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from studyrunner.engine import worker
+from studyrunner.engine.devices import devices
 from studyrunner.engine.groups import WORKER_BYTES
-from studyrunner.engine.keys import SOURCES, fingerprint
+from studyrunner.engine.keys import fingerprint
 from studyrunner.errors import InputError
 
 ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")} | {
@@ -67,8 +68,8 @@ class Pool:
                 executor.shutdown(kill_workers=True)
 
 
-def _worker_state(token: str) -> tuple[bool, list[str]]:
-    return Path(token).exists(), [fingerprint(kind) for kind in SOURCES]
+def _worker_state(token: str) -> tuple[bool, str]:
+    return Path(token).exists(), fingerprint("studyrunner.engine.graph")
 
 
 class Cluster(Pool):
@@ -97,7 +98,7 @@ class Cluster(Pool):
         try:
             self.client.wait_for_workers(1, timeout=600)
             states = self.client.run(_worker_state, str(token))
-            devices = {} if self.device == "cpu" else self.client.run(worker.devices)
+            found = {} if self.device == "cpu" else self.client.run(devices)
         except TimeoutError:
             raise InputError("no worker joined the cluster within ten minutes") from None
         except Exception as error:
@@ -116,7 +117,7 @@ class Cluster(Pool):
                 raise InputError(
                     f"the worker {address} has another version of studyrunner or of its libraries"
                 )
-            if self.device not in devices.get(address, [self.device]):
+            if self.device not in found.get(address, [self.device]):
                 raise InputError(f"the worker {address} finds no {self.device} device")
             if threads.get(address, 1) > 1:
                 raise InputError(

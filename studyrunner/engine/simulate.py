@@ -1,27 +1,84 @@
-"""What a worker does for a simulation, and reading back what steps stored."""
+"""The step that simulates one split of a system, or reads it from recordings."""
 
 from __future__ import annotations
 
 import functools
-from dataclasses import replace
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from studyrunner.engine.graph import Simulate, Train
+from studyrunner.engine.keys import digest
+from studyrunner.engine.step import Cost, Inputs, Step
 from studyrunner.engine.store import Store
+from studyrunner.spec.plugins import Plugin
+from studyrunner.spec.systems import System
 from studyrunner.systems.simulate import simulate
 from studyrunner.systems.trajectories import Trajectories
 
-if TYPE_CHECKING:
-    from studyrunner.models.network import Network
+PREVIEW_TRAJECTORIES, PREVIEW_STEPS, PREVIEW_FEATURES = 5, 400, 4  # for the report
+DRY_TRAJECTORIES = 48
 
-PREVIEW = (5, 400)  # trajectories and steps for the report
+
+@dataclass(frozen=True, eq=False)
+class Simulate(Step):
+    """`columns` (name: header) and `context` are for recordings."""
+
+    kind = "simulate"
+    section = "systems"
+
+    system: System
+    split: str
+    columns: dict[str, str]
+    context: int
+
+    @property
+    def pruned(self) -> System:
+        """The system without what this split's trajectories do not depend on."""
+        return self.system.only(self.system.splits if self.system.data else [self.split])
+
+    @functools.cached_property
+    def whole_system(self) -> str:
+        """A hash of all of the system, for steps that may evaluate any of its names."""
+        return digest(self.system.settings())
+
+    @property
+    def plugins(self) -> Sequence[Plugin]:
+        return [self.system.dynamics] if self.system.dynamics else []
+
+    def settings(self) -> Any:
+        return self.part, self.split, self.pruned.settings(), self.columns, self.context
+
+    def run(self, store: Store, inputs: Inputs) -> None:
+        data = trajectories(self)
+        meta = {
+            "count": len(data),
+            "points": int(data.lengths.sum()),
+            "features": data.features,
+            "preview": [_preview(data, row) for row in range(min(len(data), PREVIEW_TRAJECTORIES))],
+        }
+        store.save(self.key, meta, data.arrays())
+
+    def load(self, store: Store, inputs: Inputs) -> Trajectories:
+        return Trajectories.from_arrays(self.system, self.split, _arrays(store.root, self.key))
+
+    def dry_run(self, inputs: Inputs) -> tuple[Trajectories, Cost]:
+        began = time.perf_counter()
+        data = trajectories(self, DRY_TRAJECTORIES)
+        scope = data.scope(np.zeros(1, int), np.zeros((1, 1), int))
+        for name in self.system.definitions():
+            scope[name]  # also those that only analyses would evaluate
+        ratio = (self.system.splits[self.split].trajectories or len(data)) / len(data)
+        held = sum(array.nbytes for array in data.arrays().values())
+        # A small batch is mostly overhead, so time grows far more slowly than the count.
+        return data, Cost((time.perf_counter() - began) * max(1, ratio / 60), 100e6 + 4 * held * ratio)
 
 
 def trajectories(step: Simulate, most: int | None = None) -> Trajectories:
-    """Simulate or read the split. `most` limits how many are simulated."""
+    """The step's split, simulated or read now. `most` limits how many trajectories are simulated."""
     if step.system.data:
         from studyrunner.systems.recordings import recorded  # imports pandas
 
@@ -32,39 +89,15 @@ def trajectories(step: Simulate, most: int | None = None) -> Trajectories:
     return replace(data, system=step.system)
 
 
-def run_simulation(step: Simulate, store: Store) -> None:
-    data = trajectories(step)
-    preview = []
-    for row in range(min(len(data), PREVIEW[0])):
-        steps = np.arange(-data.margin[0], min(data.lengths[row] - data.margin[1], PREVIEW[1]))
-        scope = data.scope(np.array([row]), steps[None])
-        preview.append(
-            {
-                "t": np.broadcast_to(scope["t"], (1, len(steps)))[0].tolist(),
-                "obs": scope["obs"][0, :, :4].T.tolist(),
-            }
-        )
-    meta = {
-        "count": len(data),
-        "points": int(data.lengths.sum()),
-        "features": data.features,
-        "preview": preview,
+def _preview(data: Trajectories, row: int) -> dict[str, Any]:
+    steps = np.arange(-data.margin[0], min(data.lengths[row] - data.margin[1], PREVIEW_STEPS))
+    scope = data.scope(np.array([row]), steps[None])
+    return {
+        "t": np.broadcast_to(scope["t"], (1, len(steps)))[0].tolist(),
+        "obs": scope["obs"][0, :, :PREVIEW_FEATURES].T.tolist(),
     }
-    store.save(step.key, meta, data.arrays())
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=4)  # a worker's next task often needs the same splits
 def _arrays(root: Path, key: str) -> dict[str, np.ndarray]:
     return Store(root).arrays(key)
-
-
-def stored_trajectories(step: Simulate, store: Store) -> Trajectories:
-    return Trajectories.from_arrays(step.system, step.split, _arrays(store.root, step.key))
-
-
-def stored_network(step: Train, store: Store) -> Network:
-    from studyrunner.models.network import Network
-    from studyrunner.models.weights import from_arrays
-
-    network = Network(step.model.spec, stored_trajectories(step.data, store), step.seed)
-    return from_arrays(network, store.arrays(step.key))

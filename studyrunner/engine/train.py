@@ -1,70 +1,82 @@
-"""What a worker does for a crew of training steps."""
+"""The step that trains one model from one seed, or loads its weights."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
-from studyrunner.engine.graph import Train
-from studyrunner.engine.groups import stacks
-from studyrunner.engine.simulate import stored_trajectories
+from studyrunner.engine.devices import load_torch
+from studyrunner.engine.groups import Member, training_groups
+from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
-from studyrunner.models.network import Network
-from studyrunner.models.training.learner import Learner
-from studyrunner.models.training.trainer import Trainer, Windows, initial
-from studyrunner.models.weights import to_arrays
+from studyrunner.spec.plugins import Plugin
 
-CHECKPOINT_SECONDS = 10
+if TYPE_CHECKING:
+    from studyrunner.models.network import Network
 
 
-def _checkpoint(step: Train) -> str:
-    return f"{step.key}.checkpoint"
+@dataclass(frozen=True, eq=False)
+class Train(Member):
+    """Its task is a training group, whose models all run at the same time."""
 
+    kind = "train"
+    section = "models"
 
-def _publish(step: Train, store: Store, network: Network, curve: dict[str, list[float]] | None) -> None:
-    meta = {"parameters": sum(p.numel() for p in network.parameters()), "curve": curve}
-    store.save(step.key, meta, to_arrays(network))
-    store.path(_checkpoint(step)).unlink(missing_ok=True)
+    @property
+    def needs(self) -> Sequence[Step]:
+        return [self.data]
 
+    @property
+    def plugins(self) -> Sequence[Plugin]:
+        return [self.model.spec.architecture]
 
-def run_trainings(crew: Sequence[Train], store: Store) -> Iterator[tuple[Train, StepError]]:
-    """Train and store each model, and yield those that diverge."""
-    data = stored_trajectories(crew[0].data, store)
-    networks = {step: initial(step.model.spec, data, step.seed) for step in crew}
-    if not crew[0].model.spec.training:
-        for step, network in networks.items():
-            _publish(step, store, network, None)
-        return
-    learners = {step: Learner(network, step.seed) for step, network in networks.items()}
-    steps = {learner: step for step, learner in learners.items()}
-    windows = Windows(networks[crew[0]], data, crew[0].device)
-    trainers = [
-        Trainer([learners[step] if step else None for step in stack], windows) for stack in stacks(crew)
-    ]
-    for trainer in trainers:
-        for slot, learner in trainer.learners.items():
-            if store.has(_checkpoint(steps[learner])):
-                trainer.restore(slot, store.arrays(_checkpoint(steps[learner])))
-        trainer.launch()
-    saved = reported = time.monotonic()
-    while trainers:
-        if saving := (now := time.monotonic()) >= saved + CHECKPOINT_SECONDS:
-            saved = now
-        if now > reported + 0.5:
-            shares = [1 if one.finished else one.done / one.training.steps for one in steps]
-            store.report_progress(crew[0].key, sum(shares) / len(shares))
-            reported = now
-        for trainer in trainers:
-            for learner in trainer.collect():
-                try:
-                    _publish(steps[learner], store, learner.network, learner.finish())
-                except StepError as error:
-                    yield steps[learner], error
-            for slot, learner in trainer.learners.items():
-                if saving and not learner.finished:
-                    store.save(_checkpoint(steps[learner]), {"step": learner.done}, trainer.snapshot(slot))
-            if not trainer.finished:
-                trainer.launch()
-        trainers = [trainer for trainer in trainers if not trainer.finished]
-    store.path(crew[0].key, "progress").unlink(missing_ok=True)
+    def settings(self) -> Any:
+        return self.model.settings, self.seed, self.device
+
+    @classmethod
+    def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
+        return training_groups(steps, lambda step: costs[step.key].bytes - BASE_BYTES)
+
+    @classmethod
+    def batches(cls, task: Sequence[Self]) -> Iterable[Sequence[Self]]:
+        return [task]
+
+    @classmethod
+    def run_batch(
+        cls, batch: Sequence[Self], store: Store, inputs: Inputs
+    ) -> Iterable[tuple[Step, StepError]]:
+        load_torch(batch[0].device)
+        from studyrunner.engine.training import train_group
+
+        return train_group(batch, inputs[batch[0].data], store)
+
+    def load(self, store: Store, inputs: Inputs) -> Network:
+        from studyrunner.engine.training import stored_network
+
+        return stored_network(self, inputs[self.data], store)
+
+    def dry_run(self, inputs: Inputs) -> tuple[Network, Cost]:
+        data = inputs[self.data]
+        load_torch(self.device)
+        from studyrunner.engine.training_cost import checked_network, training_cost
+
+        network = checked_network(self, data)
+        return network, training_cost(self, network, data)
+
+    @property
+    def family(self) -> Hashable:
+        """Its model's seeds and sweep, except where a word is swept, as that may change what runs."""
+        words = tuple(value for value in self.model.coordinates.values() if isinstance(value, str))
+        return self.model.name, words
+
+    @property
+    def size(self) -> float:
+        model = self.model.spec
+        steps = model.training.steps if model.training else 0
+        return model.architecture.size(model.context) * model.context * model.batch * steps
+
+    @property
+    def dry_task(self) -> Hashable:
+        return self.model.label

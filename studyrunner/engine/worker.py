@@ -10,13 +10,11 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
 
-from studyrunner.engine import simulate
-from studyrunner.engine.graph import Analyse, Simulate, Step, Summarise, Train
-from studyrunner.engine.keys import PACKAGE
+from studyrunner.engine.keys import PACKAGE, fingerprint
+from studyrunner.engine.step import Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.results.records import StepRecord
@@ -32,24 +30,6 @@ def start(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def devices() -> list[str]:
-    """Those that this machine's torch finds, the best first."""
-    import torch
-
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    return [name for name, there in present.items() if there]
-
-
-def load_torch(device: str = "cpu") -> None:
-    import torch
-
-    torch.set_num_threads(1)
-    if device == "cuda":
-        from studyrunner.models.training.stream import prepare_cuda
-
-        prepare_cuda()
 
 
 def explain(error: Exception) -> StepError:
@@ -69,6 +49,7 @@ def explain(error: Exception) -> StepError:
 
 
 def peak_mb() -> float | None:
+    """This process's peak memory so far, where the system tells it."""
     if sys.platform == "win32":
         return None
     import resource
@@ -78,54 +59,42 @@ def peak_mb() -> float | None:
     )
 
 
-def perform(steps: Sequence[Step], store: Store, failures: Mapping[str, str]) -> list[StepRecord]:
-    """A task is a crew of trainings, or the analyses of one model, which share its activations, or one step."""
-    loaded: dict[str, Any] = {}
+def perform(task: Sequence[Step], store: Store) -> list[StepRecord]:
+    """Run those of the task's steps that are not stored. Returns a record for each step, in order."""
+    inputs = Inputs.stored(store)
+    return [record for batch in task[0].batches(task) for record in _perform_batch(batch, store, inputs)]
 
-    def work(batch: list[Step]) -> Iterable[tuple[Step, StepError]]:
-        step = batch[0]
-        if isinstance(step, Simulate):
-            simulate.run_simulation(step, store)
-        elif isinstance(step, Train):
-            load_torch(step.device)
-            from studyrunner.engine import train
 
-            return train.run_trainings(cast(list[Train], batch), store)
-        else:
-            load_torch(step.trained.device if isinstance(step, Analyse) else "cpu")
-            from studyrunner.engine import analyse
+def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[StepRecord]:
+    began, wanted = time.perf_counter(), batch
+    errors: dict[Step, StepError] = {}
+    try:
+        with contextlib.ExitStack() as locks:
+            for key in sorted(step.key for step in batch):  # in one order, so that two runs cannot deadlock
+                locks.enter_context(store.lock(key))
+            # Another run may have computed some while this one waited.
+            if wanted := [step for step in batch if not store.has(step.key)]:
+                _check_code(wanted)
+                errors.update(batch[0].run_batch(wanted, store, inputs))
+    except Exception as error:
+        errors = {step: explain(error) for step in wanted if not store.has(step.key)} | errors
+    return [
+        StepRecord(
+            kind=step.kind,
+            name=step.name,
+            cached=step not in wanted,
+            seconds=round((time.perf_counter() - began) / len(batch), 3),
+            peak_mb=peak_mb(),
+            error=str(errors[step]) if step in errors else None,
+        )
+        for step in batch
+    ]
 
-            if isinstance(step, Summarise):
-                analyse.run_summary(step, store, failures)
-            elif isinstance(step, Analyse):
-                if not loaded:
-                    loaded["trained"] = analyse.load_trained(step.trained, store)
-                analyse.run_analysis(step, store, loaded["trained"])
-        return ()
 
-    records = []
-    for batch in [list(steps)] if isinstance(steps[0], Train) else [[step] for step in steps]:
-        began, wanted = time.perf_counter(), batch
-        errors: dict[Step, StepError] = {}
-        try:
-            with contextlib.ExitStack() as locks:
-                # In one order, so that two runs cannot deadlock.
-                for key in sorted(step.key for step in batch):
-                    locks.enter_context(store.lock(key))
-                # Another run may have computed some while this one waited.
-                if wanted := [step for step in batch if not store.has(step.key)]:
-                    errors.update(work(wanted))
-        except Exception as error:
-            errors = {step: explain(error) for step in wanted if not store.has(step.key)} | errors
-        records += [
-            StepRecord(
-                kind=step.kind,
-                name=step.name,
-                cached=step not in wanted,
-                seconds=round((time.perf_counter() - began) / len(batch), 3),
-                peak_mb=peak_mb(),
-                error=str(errors[step]) if step in errors else None,
-            )
-            for step in batch
-        ]
-    return records
+def _check_code(steps: Sequence[Step]) -> None:
+    """A result must not be stored under a key that names other code than this worker has."""
+    if any(fingerprint(*step.modules) != step.code for step in steps):
+        raise StepError(
+            "its worker has another version of studyrunner or of its libraries than the run began with. "
+            "Run again; in a notebook, restart the kernel first"
+        )

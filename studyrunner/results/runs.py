@@ -6,24 +6,15 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
+from studyrunner.grouping import grouped
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import estimate
 from studyrunner.results.records import Measured, Table, VerdictResult, Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.models import Model
-from studyrunner.spec.study import Variant, label
-
-T = TypeVar("T")
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
-    """Items with equal keys together, in order of first appearance."""
-    groups: dict[Any, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
+from studyrunner.spec.variants import Variant, label
 
 
 def shown(value: str | int | float) -> str:

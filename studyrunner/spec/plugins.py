@@ -94,6 +94,11 @@ class Plugin(Spec):
     def module(self) -> ModuleType:
         return importlib.import_module(self.implementation or self.__class__.__module__)
 
+    def modules(self) -> tuple[str, ...]:
+        """The modules of studyrunner from which all of its code is imported."""
+        names = self.__class__.__module__, self.implementation
+        return tuple(name for name in names if name.startswith("studyrunner."))
+
     def source(self) -> str:
         """Identifies the user's code behind it; empty for a built-in one."""
         return self._file.digest if self._file else ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, StrictBool, model_validator
 
@@ -24,11 +24,9 @@ from studyrunner.spec.fields import (
 )
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
-from studyrunner.spec.reading.compose import Coordinates
 from studyrunner.spec.reading.document import Entry, Keys
 from studyrunner.spec.systems import System
-
-T = TypeVar("T", bound=Spec)
+from studyrunner.spec.variants import Variant
 
 
 class Claim(Spec):
@@ -107,27 +105,6 @@ class Outline(Spec):
         {}, "Named sets of overrides, each a dotted path and a value."
     )
     report: ReportOptions = option({}, "How the report looks.", validate_default=True)
-
-
-def label(name: str, coordinates: Coordinates) -> str:
-    point = ", ".join(
-        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
-        for key, value in coordinates.items()
-    )
-    return f"{name} ({point})" if point and name else name or point
-
-
-@dataclass(frozen=True)
-class Variant(Generic[T]):
-    """A model, hypothesis or analysis at one point of its sweep."""
-
-    name: str
-    coordinates: Coordinates
-    spec: T
-
-    @property
-    def label(self) -> str:
-        return label(self.name, self.coordinates)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class Samples:
         ).within(define)
         if (test := scope(where)).ndim != 2:
             raise StepError("a filter must be one test, not a vector", where.text)
-        return keep if self.subject.trial else self.inside(scope.reach(where)) & (test != 0)
+        return keep if self.subject.dry_run else self.inside(scope.reach(where)) & (test != 0)
 
     @functools.cached_property
     def complete(self) -> Tensor:

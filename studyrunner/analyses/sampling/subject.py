@@ -57,7 +57,7 @@ class Trained:
 class Subject:
     """`hypotheses` are those the analysis uses; `predictions` serve `predicted('name')`.
 
-    In a `trial`, filters are tried but not applied, as a few trajectories may hold nothing that passes.
+    In a `dry_run`, filters are tried but not applied, as a few trajectories may hold nothing that passes.
     A `replicate` above 0 resamples the trajectories, for a bootstrap.
     """
 
@@ -65,7 +65,7 @@ class Subject:
     splits: dict[str, Trajectories]
     hypotheses: list[Variant[Hypothesis]] = field(default_factory=list)
     predictions: dict[str, tuple[dict[str, Expr], Expr]] = field(default_factory=dict)
-    trial: bool = False
+    dry_run: bool = False
     replicate: int = 0
 
     @property
@@ -92,5 +92,5 @@ class Subject:
         )
         build: Callable[[Any, Any], Samples] = functools.partial(Samples, self, options, data, context, last)
         return draw_windows(
-            build, data, context + data.ahead + ahead, min(count, 96) if self.trial else count, self
+            build, data, context + data.ahead + ahead, min(count, 96) if self.dry_run else count, self
         )

@@ -14,11 +14,11 @@ from studyrunner.errors import InputError, Place, Problem, StepError, suggest
 from studyrunner.expr import constant, parse
 from studyrunner.spec.bundled import bundled
 from studyrunner.spec.reading.document import Entry, Keys, parse_yaml, read
+from studyrunner.spec.variants import Coordinates
 
 SECTIONS = ("systems", "models", "hypotheses", "analyses")
 MAX_SWEEP = 5000
 MAX_CHAIN = 30  # of `extends` or `like`
-Coordinates = dict[str, str | int | float]
 
 
 def find(name: str, folder: Path, naming: Path | None = None) -> Path | None:

@@ -1,0 +1,86 @@
+"""The dry run: steps run on a few trajectories, so that faults and costs show before anything is trained."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from studyrunner.engine.jobs import run_all
+from studyrunner.engine.pools import Pool
+from studyrunner.engine.step import Cost, Inputs, Step
+from studyrunner.engine.worker import explain
+from studyrunner.errors import InputError, StepError
+from studyrunner.grouping import grouped
+from studyrunner.spec.reading.document import Keys
+from studyrunner.spec.study import Study
+
+
+def dry_run(study: Study, pending: Sequence[Step], pool: Pool) -> dict[str, Cost]:
+    """The estimated cost of each pending step, by key. Raises InputError if a step's dry run fails."""
+    costs = {step.key: step.estimate for step in pending if step.estimate}
+    families = grouped((step for step in pending if not step.estimate), lambda step: step.family)
+    chosen = [step for family in families for step in _extremes(family)]
+    tasks = grouped(chosen, lambda step: step.dry_task)[::-1]  # models take longest, so they start first
+    measured: dict[str, Cost] = {}
+    problems = []
+    for task, found in zip(tasks, run_all(pool, _measure, tasks), strict=True):
+        if isinstance(found, StepError):
+            raise StepError(f"the dry run of {task[0].name}: {found}")
+        measured |= found.costs
+        problems += [study.problem(keys, error) for keys, error in found.faults]
+    if problems:
+        raise InputError(*problems)
+    for family in families:
+        costs |= _interpolated(family, measured)
+    return costs
+
+
+def _extremes(family: Sequence[Step]) -> list[Step]:
+    smallest, largest = (extreme(family, key=lambda step: step.size) for extreme in (min, max))
+    return [smallest] if smallest is largest else [smallest, largest]
+
+
+def _interpolated(family: Sequence[Step], measured: dict[str, Cost]) -> dict[str, Cost]:
+    ends = _extremes(family)
+    sizes, known = [step.size for step in family], [step.size for step in ends]
+    seconds = np.interp(sizes, known, [measured[step.key].seconds for step in ends]).tolist()
+    memory = np.interp(sizes, known, [measured[step.key].bytes for step in ends]).tolist()
+    return {step.key: Cost(*cost) for step, *cost in zip(family, seconds, memory, strict=True)}
+
+
+class _Reported(Exception):
+    """A step failed, and its fault is noted at its own place. Those that need it have nothing to add."""
+
+
+@dataclass
+class _Measurements:
+    costs: dict[str, Cost] = field(default_factory=dict)  # by step key
+    faults: list[tuple[Keys, StepError]] = field(default_factory=list)
+
+
+def _measure(task: Sequence[Step]) -> _Measurements:
+    """In a worker: the dry runs of these steps, and of those that they need."""
+    found, failed = _Measurements(), set()
+
+    def stand_in(step: Step, inputs: Inputs) -> Any:
+        if step in failed:
+            raise _Reported
+        try:
+            result, found.costs[step.key] = step.dry_run(inputs)
+        except _Reported:
+            raise
+        except Exception as error:
+            failed.add(step)
+            found.faults.append(((step.section, step.part), explain(error)))
+            raise _Reported from None
+        return result
+
+    inputs = Inputs(stand_in)
+    for step in task:
+        with contextlib.suppress(_Reported):
+            inputs[step]
+    return found

@@ -1,0 +1,150 @@
+"""What every step has: its inputs, a key that follows from them, a way to run, and a cost."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+from studyrunner.engine.keys import digest, fingerprint
+from studyrunner.engine.store import Store
+from studyrunner.errors import StepError
+from studyrunner.spec.plugins import Plugin
+
+T = TypeVar("T")
+BASE_BYTES = 350e6  # Python with torch
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The estimated time and peak memory of a step on one worker."""
+
+    seconds: float
+    bytes: float
+
+
+class Inputs:
+    """The results of earlier steps, for the steps of one task. Each is made once, by `make`."""
+
+    def __init__(self, make: Callable[[Step, Inputs], Any]) -> None:
+        self._make = make
+        self._held: dict[Hashable, Any] = {}
+
+    def __getitem__(self, step: Step) -> Any:
+        return self.shared(step, lambda: self._make(step, self))
+
+    def shared(self, name: Hashable, make: Callable[[], T]) -> T:
+        """What `make` returned when a step of this task first asked for `name`."""
+        if name not in self._held:
+            self._held[name] = make()
+        return self._held[name]
+
+    @classmethod
+    def stored(cls, store: Store) -> Inputs:
+        """Inputs that are read from the store."""
+        return cls(lambda step, inputs: step.load(store, inputs))
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A piece of work whose result is stored. It holds just what it needs, so it can be sent to a worker.
+
+    A subclass gives `needs`, `settings`, `run` and `dry_run`, and `load` if later steps use its result.
+    Its module imports torch only inside functions, as a cached run must not pay for that.
+    """
+
+    kind: ClassVar[Literal["simulate", "train", "analyse"]]  # as users see it
+    section: ClassVar[str]  # of the study file, where its `part` is declared
+    estimate: ClassVar[Cost | None] = None  # for steps that are too slight to need a dry run
+
+    part: str  # the system, model or analysis that it belongs to
+    name: str
+
+    # Its inputs
+
+    @property
+    def needs(self) -> Sequence[Step]:
+        """The steps whose results it uses."""
+        return []
+
+    @property
+    def plugins(self) -> Sequence[Plugin]:
+        """The plug-ins that it calls. They are imported by name, so following imports would miss them."""
+        return []
+
+    def settings(self) -> Any:
+        """All else that its result depends on, as JSON."""
+        raise NotImplementedError
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The modules from which all of its code is imported."""
+        return type(self).__module__, *(module for plugin in self.plugins for module in plugin.modules())
+
+    @functools.cached_property
+    def code(self) -> str:
+        """The fingerprint of its modules, in the process that planned it."""
+        return fingerprint(*self.modules)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """The name of its result in the store."""
+        sources = [plugin.source() for plugin in self.plugins]
+        needs = [need.key for need in self.needs]
+        return f"{self.kind}-{digest(type(self).__name__, self.code, sources, needs, self.settings())}"
+
+    # How it runs
+
+    @classmethod
+    def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
+        """Steps of this class in tasks. A task runs on one worker, and its steps share their `Inputs`."""
+        return [[step] for step in steps]
+
+    @classmethod
+    def batches(cls, task: Sequence[Self]) -> Iterable[Sequence[Self]]:
+        """A task's steps in the order that they run. Those of one batch run at the same time."""
+        return [[step] for step in task]
+
+    @classmethod
+    def run_batch(
+        cls, batch: Sequence[Self], store: Store, inputs: Inputs
+    ) -> Iterable[tuple[Step, StepError]]:
+        """Run one of `batches`. Returns the steps that failed alone; an exception fails all that are left."""
+        for step in batch:
+            step.run(store, inputs)
+        return []
+
+    def run(self, store: Store, inputs: Inputs) -> None:
+        """Compute its result, and save it under `key`."""
+        raise NotImplementedError
+
+    def load(self, store: Store, inputs: Inputs) -> Any:
+        """Its stored result, as later steps get it from `inputs[step]`."""
+        return store.meta(self.key)
+
+    def despite(self, failures: Mapping[str, str]) -> Step | None:
+        """The step to run in its place when some that it needs have failed (key: why), if there is one."""
+        return None
+
+    # What it costs
+
+    def dry_run(self, inputs: Inputs) -> tuple[Any, Cost]:
+        """Run on a few trajectories and store nothing. Returns a small stand-in for what `load` gives, and
+        the cost of the real step. This method and what it imports are not part of the key."""
+        raise NotImplementedError
+
+    @property
+    def family(self) -> Hashable:
+        """Equal for steps that differ only in `size`. Only a family's smallest and largest get a dry run."""
+        return self.key
+
+    @property
+    def size(self) -> float:
+        """About proportional to its cost, within its family."""
+        return 0
+
+    @property
+    def dry_task(self) -> Hashable:
+        """Equal for steps whose dry runs share their inputs."""
+        return self.key

@@ -1,0 +1,98 @@
+"""The dry run of a model: check it, take a few training steps, and estimate what all of them will take."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+
+import torch
+
+from studyrunner.engine.groups import Member, slots
+from studyrunner.engine.step import BASE_BYTES, Cost
+from studyrunner.errors import StepError
+from studyrunner.models.causality import check_causal
+from studyrunner.models.network import Network
+from studyrunner.models.training.learner import ROUND, Learner
+from studyrunner.models.training.trainer import Objective, Trainer, Windows, initial
+from studyrunner.spec.models import Architecture, Model, Python
+from studyrunner.systems.trajectories import Trajectories
+
+POSITIONS = 4096  # in a dry run's training batch, at most
+LARGE = 1e9  # multiplications in one, at most
+OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
+
+
+def _refuse_if_too_large(what: str, needed: float, device: str = "cpu") -> None:
+    where, available = "this machine", math.inf
+    if device == "cuda":
+        where, available = "the GPU", torch.cuda.get_device_properties().total_memory
+    elif hasattr(os, "sysconf"):
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > available:
+        raise StepError(
+            f"{what} would take about {needed / 1e9:,.0f} GB of memory, and {where} has {available / 1e9:.0f} GB"
+        )
+
+
+def _kept_for_backward(network: Network, windows: Windows, batch: int) -> int:
+    weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
+    saved: dict[int, int] = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.untyped_storage().data_ptr() not in weights:
+            saved[tensor.data_ptr()] = tensor.nbytes
+        return tensor.detach()  # or the graph would keep itself alive, and tie the weights to this stream
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        Objective(network.train())(*windows.take(torch.zeros(batch, dtype=torch.long)))
+    return sum(saved.values())
+
+
+def _weight_bytes(network: Network) -> float:
+    copies = OPTIMISER_COPIES if network.model.training else 3
+    return 4 * copies * sum(parameter.numel() for parameter in network.parameters())
+
+
+def _refuse_large_weights(model: Model, data: Trajectories) -> None:
+    """Without allocating them, which only the built-in architectures are known to allow."""
+    if not isinstance(model.architecture, Python) and model.architecture.type in Architecture.built_in():
+        with torch.device("meta"):
+            _refuse_if_too_large("its weights", _weight_bytes(Network(model, data, 0)))
+
+
+def checked_network(step: Member, data: Trajectories) -> Network:
+    """The step's network before training, on its device. Raises StepError if analyses could not trust it."""
+    model = step.model.spec
+    _refuse_large_weights(model, data)
+    network = initial(model, data, step.seed)
+    rows, starts = (part[:: max(1, len(part) // 4)][:4] for part in data.runs(model.context + data.ahead))
+    check_causal(
+        network, data.scope(rows, starts[:, None] + torch.arange(model.context).numpy(), torch)["obs"]
+    )
+    network.core.to(step.device)
+    return network
+
+
+def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
+    """The cost of the whole training, from one round at a negligible learning rate."""
+    model, memory = step.model.spec, BASE_BYTES + _weight_bytes(network)
+    if not model.training:
+        return Cost(0.0, memory)
+    windows, learner = Windows(network, data, step.device), Learner(network, step.seed)
+    # A rate that is too high is that model's failure later, not a fault in the study.
+    learner.training = model.training.model_copy(update={"lr": 1e-9})
+    positions = min(POSITIONS, int(LARGE / model.architecture.size(model.context)))
+    batch = max(1, min(model.batch, positions // model.context))
+    memory += 2 * _kept_for_backward(network, windows, batch) * model.batch / batch
+    memory += 4 * 3 * ROUND * model.batch * model.context * len(data.features)  # windows, inputs and noise
+    _refuse_if_too_large("training with this batch", memory, step.device)
+    if step.device != "cpu":
+        batch = model.batch  # a GPU's time is far from proportional
+    trainer = Trainer([learner], windows, batch)
+    began = time.perf_counter()
+    trainer.launch()
+    trainer.collect()
+    learner.finish()
+    seconds = (time.perf_counter() - began) / learner.done * model.batch / batch * model.training.steps
+    return Cost(seconds / slots(step), memory)  # a stack takes about as long as one model
