@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from studyrunner.analyses.apply import analyse
-from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.simulate import trajectories
 from studyrunner.errors import InputError

@@ -9,7 +9,8 @@ import torch
 from benchmarks.calibration import cases, networks
 from studyrunner.analyses import intervene
 from studyrunner.analyses.criteria import analysis as criteria
-from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.analyses.verdict import analysis as verdict
 from studyrunner.expr import parse
 from studyrunner.models.network import Network

@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks.calibration import networks
 from studyrunner.analyses.criteria import analysis as criteria
-from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.analyses.verdict import analysis as verdict
 from studyrunner.analyses.verdict.rule import rule
 from studyrunner.expr import parse

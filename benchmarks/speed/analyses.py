@@ -10,7 +10,8 @@ import torch
 from benchmarks.speed import plain_analyses
 from benchmarks.speed.timing import SIZES, UNTUNED, figure, graph, header, row, seconds
 from studyrunner.analyses.apply import analyse
-from studyrunner.analyses.sampling.subject import Subject, Trained
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.engine.simulate import trajectories
 from studyrunner.engine.worker import peak_mb
 from studyrunner.expr.functions import entries

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from studyrunner.analyses.sampling.samples import TOO_FEW, Samples
+from studyrunner.analyses.sampling.folds import TOO_FEW
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.statistics.sparse import sparse_fit
 from studyrunner.errors import StepError

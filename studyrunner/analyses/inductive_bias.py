@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from studyrunner.analyses.sampling.samples import FIT, TOO_FEW, Samples
+from studyrunner.analyses.sampling.folds import FIT, TOO_FEW
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
 from studyrunner.expr import parse

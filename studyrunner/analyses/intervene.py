@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.plots import measure
-from studyrunner.analyses.sampling.samples import TEST
+from studyrunner.analyses.sampling.edits import replacement
+from studyrunner.analyses.sampling.folds import TEST
 from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.analyses.statistics.probes import CONSTANT_REASON, Reverse, Targets, intermediates
 from studyrunner.errors import StepError
@@ -50,8 +51,9 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
             findings.add("mse", np.nan, CONSTANT_REASON, **where)
             continue
         probes, explained = reverse.probes(columns)
+        site, probe = sites[explained.site], probes[explained.site]
         preds = [
-            held_out.replaced(sites[explained.site], probes[explained.site](y[..., columns])) for y in worlds
+            held_out.predict({site: replacement(probe(y[..., columns]), held_out.complete)}) for y in worlds
         ]
         findings.add("mse", error(preds[0]), **where)
         findings.add("mse_control", error(preds[1]), **where)

@@ -57,9 +57,7 @@ def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarra
     if options.example:
         rows, starts = samples.data.runs(length)
         starts = starts[rows == row]
-        everywhere = Samples(
-            samples.subject, options, samples.data, samples.context, True, row.repeat(len(starts)), starts
-        )
+        everywhere = samples.select(row.repeat(len(starts)), starts, last=True)
         start = starts[[int(everywhere.full(everywhere.scope(options.example))[:, 0, 0].argmax())]]
     return row, start
 

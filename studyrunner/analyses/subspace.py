@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.sampling.samples import FIT, TEST
+from studyrunner.analyses.sampling.folds import FIT, TEST
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.statistics.probes import CONSTANT_REASON, Targets, each_intermediate, moments_of
 from studyrunner.analyses.statistics.ridge import fit
@@ -39,7 +39,7 @@ def analyse(subject: Subject, options: Subspace) -> Findings:
         def project(part: slice, value: Tensor, kept: Tensor = axes[:, :k]) -> Tensor:
             return mean + (value - mean) @ kept @ kept.T
 
-        pred = held_out.predict(site, project)
+        pred = held_out.predict({site: project})
         score = (
             held_out.reduce(options.score, held_out.scope_with(pred))
             if options.score

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,8 +20,8 @@ from studyrunner.systems.trajectories import Trajectories
 
 if TYPE_CHECKING:
     import pandas as pd
-    import torch
 
+    from studyrunner.models.hooks import Output
     from studyrunner.models.network import Network
 
 
@@ -53,25 +54,25 @@ class TrainedModel:
 
     network: Network
 
-    def _run(self, windows: Any) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    def _run(self, windows: Any, sites: Sequence[str] = ()) -> Output:
         import torch
-
-        from studyrunner.analyses.sampling.activations import Activations
 
         obs, context = torch.as_tensor(windows, dtype=torch.float64), self.network.model.context
         if obs.ndim != 3 or obs.shape[1] > context or obs.shape[2] != len(self.network.mean):
             raise InputError(
                 f"windows must be (sample, at most {context} steps, {len(self.network.mean)} features), not {tuple(obs.shape)}"
             )
-        return Activations().get(self.network, obs, b"", False)
+        with torch.no_grad():
+            return self.network.run(obs, sites)
 
     def predict(self, windows: Any) -> np.ndarray:
         """The next observation after each position."""
-        return self._run(windows)[0].numpy()
+        return self._run(windows).pred.numpy()
 
     def sites(self, windows: Any) -> dict[str, np.ndarray]:
         """The hidden states (sample, time, unit) at each site."""
-        return {name: value.numpy() for name, value in self._run(windows)[1].items()}
+        values = self._run(windows, self.network.sites).sites
+        return {str(site): value.numpy() for site, value in values.items()}
 
     def save(self, path: str | Path) -> None:
         """Write a .safetensors file that a study can name as `weights`."""

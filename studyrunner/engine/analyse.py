@@ -22,7 +22,8 @@ from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from studyrunner.analyses.sampling.subject import Subject, Trained
+    from studyrunner.analyses.sampling.subject import Subject
+    from studyrunner.analyses.sampling.trained import Trained
 
 DRY_WINDOWS = 96  # that an analysis draws in a dry run
 
@@ -70,7 +71,8 @@ class Analyse(Step):
     def subject(self, inputs: Inputs) -> Subject:
         """The model and data that the analysis is handed."""
         load_torch(self.trained.device)
-        from studyrunner.analyses.sampling.subject import Subject, Trained
+        from studyrunner.analyses.sampling.subject import Subject
+        from studyrunner.analyses.sampling.trained import Trained
 
         def on_device() -> Trained:
             network = inputs[self.trained]

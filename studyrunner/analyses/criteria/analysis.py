@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.criteria.summary import summarise
-from studyrunner.analyses.sampling.samples import TEST, Samples
+from studyrunner.analyses.sampling.edits import replacement
+from studyrunner.analyses.sampling.folds import TEST
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.analyses.statistics.probes import (
     CONSTANT_REASON,
@@ -54,6 +56,9 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     def error(pred: Tensor) -> float:
         return scored.average(scored.error(pred))
 
+    def error_with(site: str, values: Tensor) -> float:
+        return error(scored.predict({site: replacement(values, scored.complete)}))
+
     findings.add("model_mse", scored.settled(scored.error(scored.pred)))
     findings.add("model_explained_combined", combined.score, CONSTANT_REASON)
     details: list[dict] = []
@@ -63,7 +68,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
         encoding, (probes, explained) = Scores(targets.mean(trained, name)), reverse.probes(columns)
         site, probe = sites[explained.site], probes[explained.site]
         if site not in with_mean:
-            with_mean[site] = error(scored.replaced(site, probe.y_mean.expand(len(scored), -1, -1)))
+            with_mean[site] = error_with(site, probe.y_mean.expand(len(scored), -1, -1))
         written = probe(y[-len(scored) :, :, columns])
         quarters = [part.nanmean() for part in encoding.along.tensor_split(4)]
         findings.add("model_encoding", encoding.score, CONSTANT_REASON, **where)
@@ -74,7 +79,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
             **where,
         )
         findings.add("model_explained", explained.score if columns else np.nan, CONSTANT_REASON, **where)
-        findings.add("model_intervention_mse", error(scored.replaced(site, written)), **where)
+        findings.add("model_intervention_mse", error_with(site, written), **where)
         findings.add("model_intervention_mse_control", with_mean[site], **where)
         pairs = {
             "encoding": encoding,

@@ -56,11 +56,13 @@ def last_predictions(network: Network, obs: Tensor) -> Tensor:
     """(sample, output), in chunks and without gradients."""
     with torch.no_grad():
         return torch.cat(
-            [network(part, Pass(keep=1))[:, -1] for part in obs.split(max(1, CHUNK // obs.shape[1]))]
+            [network.run(part, last=True).pred[:, -1] for part in obs.split(max(1, CHUNK // obs.shape[1]))]
         )
 
 
 def linear_terms(network: Network, obs: Tensor) -> Terms:
+    """The equivalent linear map of each window's last prediction."""
+
     def frozen(windows: Tensor, bias: Tensor, positional: Tensor) -> Tensor:
         return network(windows, Pass(keep=1, bias=bias, positional=positional))[:, -1]
 

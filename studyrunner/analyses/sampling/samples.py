@@ -3,45 +3,35 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import weakref
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from studyrunner.analyses.sampling.derivatives import Terms, jacobians, linear_terms
+from studyrunner.analyses.sampling.edits import SampleEdit, predictions
+from studyrunner.analyses.sampling.folds import TOO_FEW
+from studyrunner.analyses.sampling.inputs import AnalysisInputs
+from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
 from studyrunner.expr import FUNCTIONS, Array, Expr, Scope, Source
-from studyrunner.expr.functions import entries, whole
+from studyrunner.expr.functions import whole
 from studyrunner.expr.scope import Reach
-from studyrunner.models.architectures.layers import Pass
+from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.systems import closure
-from studyrunner.systems.trajectories import Frames, Trajectories, stream
-
-if TYPE_CHECKING:
-    from studyrunner.analyses.sampling.subject import Subject
-
-FIT, VALIDATION, TEST = range(3)  # the folds: a half, a quarter and a quarter of the trajectories
-TOO_FEW = (
-    "fitting, choosing and scoring need separate trajectories, and too few have samples. Use a larger split"
-)
-CHUNK = 8192  # positions in one forward pass
-T = TypeVar("T")
-Edit = Callable[[slice, Tensor], Tensor]  # (which samples, their site values) -> new values
+from studyrunner.systems.trajectories import Frames, Trajectories
 
 
-class Samples:
-    """Values have the axes (sample, position, ...), with one position if `last`. Samples are in order of
-    fold, and all windows of a trajectory lie in one fold. Only positions in `mask` count."""
+class Samples(Windows):
+    """The windows of one analysis, with the values of its expressions. Only positions in `mask` count."""
 
     def __init__(
         self,
-        subject: Subject,
+        subject: AnalysisInputs,
         options: Analysis,
         data: Trajectories,
         context: int,
@@ -49,20 +39,16 @@ class Samples:
         rows: np.ndarray,
         starts: np.ndarray,
     ) -> None:
-        self.subject, self.options, self.data, self.context, self.last = subject, options, data, context, last
-        self.rows, self.starts = rows, starts
-        self.folds = torch.from_numpy(folds_of(data)[rows])
-        self.window = starts[:, None] + np.arange(context)
-        self.steps = self.window[:, -1:] if last else self.window
+        super().__init__(data, context, last, rows, starts)
+        self.subject, self.options = subject, options
         self.scope = self.scope_with(None)
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
     def scope_with(self, pred: Tensor | None) -> Scope:
         """The analysis's scope, where `pred` is the given one in place of the model's own."""
         definitions = self.data.system.definitions(self.data.split)
-        return Scope(_Probed(self, pred), definitions, self.subject.predictions).within(self.options.define)
+        return Scope(_WithModel(self, pred), definitions, self.subject.predictions).within(
+            self.options.define
+        )
 
     @property
     def world(self) -> Scope:
@@ -70,38 +56,8 @@ class Samples:
         assert self.scope.parent
         return self.scope.parent
 
-    def observed(self, steps: np.ndarray) -> Tensor:
-        return self.data.scope(self.rows, steps, torch)["obs"]
-
-    @functools.cached_property
-    def obs(self) -> Tensor:
-        """The model's input: (sample, context, feature)."""
-        return self.observed(self.window)
-
-    @functools.cached_property
-    def target(self) -> Tensor:
-        return self.observed(self.steps + self.data.ahead)[..., self.data.predicted]
-
-    @functools.cached_property
-    def pred(self) -> Tensor:
-        return torch.cat([pred for _, pred, _ in self.gathered()])
-
-    @functools.cached_property
-    def terms(self) -> Terms:
-        return linear_terms(self.subject.trained.precise, self.obs)
-
-    @functools.cached_property
-    def jacobians(self) -> Tensor:
-        network = self.subject.trained.precise
-        return jacobians(lambda obs: network(obs, Pass(keep=1))[:, -1], self.obs)
-
-    def inside(self, reach: Reach) -> Tensor:
-        """Where the neighbours that `reach` asks for exist."""
-        return torch.from_numpy(
-            (self.steps + reach[0] >= 0) & (self.steps + reach[1] < self.data.lengths[self.rows, None])
-        )
-
     def passes(self, use_model: bool) -> Tensor:
+        """Where the filter holds: (sample, position). Without `use_model`, one that needs the model passes all."""
         where, define = self.options.where, self.options.define
         keep = self.inside((0, 0))
         if where is None:
@@ -114,7 +70,7 @@ class Samples:
             return keep
         # A filter's own reductions run over all samples, as the filter is not yet known.
         scope = Scope(
-            _Probed(self, None, filtered=False), self.world.definitions, self.subject.predictions
+            _WithModel(self, None, filtered=False), self.world.definitions, self.subject.predictions
         ).within(define)
         if (test := scope(where)).ndim != 2:
             raise StepError("a filter must be one test, not a vector", where.text)
@@ -133,53 +89,52 @@ class Samples:
 
     @functools.cached_property
     def mask(self) -> Tensor:
+        """Which positions count: (sample, position)."""
         if not (mask := self.complete & self.passes(use_model=True)).any():
             raise StepError(
                 "no sample passes the filter", self.options.where.text if self.options.where else ""
             )
         return mask
 
-    def full(self, value: Tensor) -> Tensor:
-        """As (sample, position, entry), for every sample and position."""
-        flat = entries(torch, value)
-        return flat.expand(*self.steps.shape, flat.shape[2])
+    def select(self, rows: np.ndarray, starts: np.ndarray, last: bool) -> Samples:
+        """Other windows of the same split, for the same analysis."""
+        return Samples(self.subject, self.options, self.data, self.context, last, rows, starts)
 
     def only(self, fold: int, most: int | None = None) -> Samples:
-        if not len(keep := np.flatnonzero(self.folds == fold)[:most]):
+        """The samples of one fold, or the first `most` of them."""
+        keep = np.flatnonzero(self.folds == fold)[:most]
+        if not len(keep):
             raise StepError(TOO_FEW)
-        return Samples(
-            self.subject, self.options, self.data, self.context, self.last, self.rows[keep], self.starts[keep]
-        )
+        return self.select(self.rows[keep], self.starts[keep], self.last)
 
     def at_last(self, most: int) -> Samples:
         """Some of the samples whose last position counts, at that position alone."""
-        if not len(keep := np.flatnonzero(self.mask[:, -1])[:most]):
+        keep = np.flatnonzero(self.mask[:, -1])[:most]
+        if not len(keep):
             raise StepError("no sample passes the filter at its last position", str(self.options.where or ""))
-        return Samples(
-            self.subject, self.options, self.data, self.context, True, self.rows[keep], self.starts[keep]
-        )
+        return self.select(self.rows[keep], self.starts[keep], last=True)
 
     def unfiltered(self) -> Samples:
+        """The same windows, with the positions that the analysis's `where` leaves out."""
         options = self.options.model_copy(update={"where": None})
         return Samples(self.subject, options, self.data, self.context, self.last, self.rows, self.starts)
 
     def reduce(self, expr: Expr, scope: Scope | None = None) -> float:
+        """The value of an expression that reduces the samples to one number."""
         if (value := (scope or self.scope)(expr)).shape != (1, 1):
             raise StepError("must be one number: reduce it with mean, median or the like", expr.text)
         return float(value)
-
-    def error(self, pred: Tensor, target: Tensor | None = None) -> Tensor:
-        """Squared errors (sample, position), averaged over features."""
-        return (pred - (self.target if target is None else target)).square().mean(-1)
 
     def average(self, values: Tensor) -> float:
         """The mean of (sample, position) values over the mask."""
         return float(values[self.mask].mean())
 
     def by_position(self, values: Tensor) -> Tensor:
+        """The mean of (sample, position) values over the mask, for each position."""
         return torch.where(self.mask, values, 0).sum(0) / self.mask.sum(0)
 
     def median_by_position(self, values: Tensor) -> Tensor:
+        """Their median for each position. A value that is not finite counts as endless."""
         return torch.where(self.mask, values.nan_to_num(torch.inf, torch.inf), torch.nan).nanmedian(0).values
 
     def settled(self, values: Tensor) -> float:
@@ -187,76 +142,38 @@ class Samples:
         that has to infer its parameters, and would put one floor under all good models."""
         return float(self.by_position(values)[values.shape[1] // 2 :].nanmean())
 
-    def chunks(self) -> Iterator[slice]:
-        """Runs of samples that fit one forward pass, each within one fold."""
-        size = max(1, CHUNK // self.context)
-        edges = np.searchsorted(self.folds.numpy(), range(4)).tolist()
-        for index in range(3):
-            yield from (
-                slice(at, min(at + size, edges[index + 1]))
-                for at in range(edges[index], edges[index + 1], size)
-            )
-
-    def identity(self, part: slice = slice(None)) -> bytes:
-        return hashlib.sha1(
-            self.obs[part].numpy().tobytes() + repr((self.context, self.last)).encode()
-        ).digest()
-
-    def remembered(self, compute: Callable[[], T], values: Tensor, *settings: object) -> T:
-        """`compute()`, unless an analysis of this model just did the same with the same samples and values."""
-        key = hashlib.sha1(
-            self.identity()
-            + repr((values.shape, settings)).encode()
-            + self.mask.numpy().tobytes()
-            + self.rows.tobytes()
-        )
-        key.update(values.contiguous().numpy().data)
-        held = self.subject.trained.activations.moments
-        if key.digest() not in held:
-            if len(held) == 3:
-                del held[next(iter(held))]
-            held[key.digest()] = compute()
-        return held[key.digest()]
-
-    def gathered(self, network: Network | None = None) -> Iterator[tuple[slice, Tensor, dict[str, Tensor]]]:
-        """Predictions and site values, chunk by chunk."""
-        for part in self.chunks():
-            yield (
-                part,
-                *self.subject.trained.activations.get(
-                    network or self.subject.network, self.obs[part], self.identity(part), self.last
-                ),
-            )
+    def gathered(
+        self, sites: Collection[str] = (), network: Network | None = None
+    ) -> Iterator[tuple[slice, Output]]:
+        """Chunk by chunk, the predictions and at least these sites of the model, or of another network."""
+        return self.subject.trained.activations.gathered(network or self.subject.network, self, sites)
 
     def site(self, name: str) -> Tensor:
-        return torch.cat([sites[name] for _, _, sites in self.gathered()]).double()
+        """The model's hidden states at a site: (sample, position, unit), in float64."""
+        return torch.cat([output.sites[name] for _, output in self.gathered([name])]).double()
 
-    def replaced(self, site: str, values: Tensor) -> Tensor:
-        """Predictions with `values` in place of a site, wherever the expressions behind them are defined."""
-        return self.predict(
-            site, lambda part, own: torch.where(self.complete[part, :, None], values[part], own)
-        )
+    @functools.cached_property
+    def pred(self) -> Tensor:
+        """The model's predictions: (sample, position, output)."""
+        return torch.cat([output.pred for _, output in self.gathered()])
 
-    def predict(self, site: str = "", edit: Edit | None = None, obs: Tensor | None = None) -> Tensor:
-        """Predictions with a site edited, or from other inputs."""
-        pred = torch.empty_like(self.target)
-        for part in self.chunks():
+    def predict(self, edits: Mapping[str, SampleEdit] | None = None, obs: Tensor | None = None) -> Tensor:
+        """Its predictions (sample, position, output) with sites edited, or from other inputs."""
+        return predictions(self.subject.network, self, edits or {}, self.obs if obs is None else obs)
 
-            def tap(name: str, value: Tensor, part: slice = part) -> Tensor:
-                if name != site or edit is None:
-                    return value
-                kept = value.shape[1] - self.steps.shape[1]
-                new = edit(part, value[:, kept:].cpu().double()).to(value)
-                return torch.cat([value[:, :kept], new.expand_as(value[:, kept:])], 1)
+    @functools.cached_property
+    def terms(self) -> Terms:
+        """Its equivalent linear map at the last position."""
+        return linear_terms(self.subject.trained.precise, self.obs)
 
-            with torch.no_grad():
-                pred[part] = self.subject.network(
-                    (self.obs if obs is None else obs)[part], Pass(tap, keep=1 if self.last else None)
-                )
-        return pred
+    @functools.cached_property
+    def jacobians(self) -> Tensor:
+        """The derivatives of its last prediction by its inputs: (sample, lag, output, feature)."""
+        network = self.subject.trained.precise
+        return jacobians(lambda obs: network.run(obs, last=True).pred[:, -1], self.obs)
 
 
-class _Probed(Frames):
+class _WithModel(Frames):
     """Adds the model's values, and the samples that reductions run over."""
 
     def __init__(self, samples: Samples, pred: Tensor | None, filtered: bool = True) -> None:
@@ -270,7 +187,7 @@ class _Probed(Frames):
         return super().value(name)
 
     def shifted(self, steps: int) -> Source:
-        return _Elsewhere(self.data, self.rows, self.steps + steps, torch)
+        return _Shifted(self.data, self.rows, self.steps + steps, torch)
 
     def call(self, name: str, args: list[Array], keywords: dict[str, Array]) -> Array:
         if not args:
@@ -288,7 +205,9 @@ class _Probed(Frames):
         ]
 
 
-class _Elsewhere(Frames):
+class _Shifted(Frames):
+    """The steps that prev and next look at, where the model has no values."""
+
     def value(self, name: str) -> Array | None:
         if name == "pred":
             raise StepError(
@@ -297,43 +216,4 @@ class _Elsewhere(Frames):
         return super().value(name)
 
     def shifted(self, steps: int) -> Source:
-        return _Elsewhere(self.data, self.rows, self.steps + steps, torch)
-
-
-def folds_of(data: Trajectories) -> np.ndarray:
-    """Each trajectory's fold."""
-    return np.array([FIT, TEST, VALIDATION, FIT])[stream("folds").permutation(len(data)) % 4]
-
-
-def draw_windows(
-    build: Callable[[np.ndarray, np.ndarray], Samples],
-    data: Trajectories,
-    length: int,
-    count: int,
-    subject: Subject,
-) -> Samples:
-    """Up to `count` of the stretches of `length` steps in which some position counts."""
-    rows, starts = data.runs(length)
-    order, chosen = subject.rng("windows").permutation(len(rows)), np.zeros(0, int)
-    for at in range(0, len(order), size := max(2 * count, 2000)):
-        batch = order[at : at + size]
-        tried = build(rows[batch], starts[batch])
-        chosen = np.concatenate(
-            [chosen, batch[(tried.complete & tried.passes(use_model=False)).any(1).numpy()]]
-        )[:count]
-        if len(chosen) == count:
-            break
-    if not len(chosen):
-        where = tried.options.where
-        raise StepError(
-            "no sample passes the filter and has the neighbours that prev and next need",
-            where.text if where else "",
-        )
-    if subject.replicate:
-        present, owner = np.unique(rows[chosen], return_inverse=True)
-        copies = subject.rng(f"replicate {subject.replicate}").multinomial(
-            len(present), np.full(len(present), 1 / len(present))
-        )
-        chosen = np.repeat(chosen, copies[owner])
-    chosen = chosen[np.argsort(folds_of(data)[rows[chosen]], kind="stable")]
-    return build(rows[chosen], starts[chosen])
+        return _Shifted(self.data, self.rows, self.steps + steps, torch)

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from studyrunner.analyses.sampling.activations import Activations
-from studyrunner.analyses.sampling.samples import Samples, draw_windows
-from studyrunner.analyses.statistics.linear_filter import LinearFilter, fit_linear_filter
+from studyrunner.analyses.sampling.drawing import draw_windows
+from studyrunner.analyses.sampling.inputs import AnalysisInputs
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.errors import StepError
-from studyrunner.expr import Expr
-from studyrunner.models.control import untrained
-from studyrunner.models.network import Network
 from studyrunner.results.records import Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Variant
-from studyrunner.systems.trajectories import Trajectories, stream
 
 POINTS = 64_000  # by default, at most so many windows times positions
 
@@ -30,51 +23,8 @@ def about(hypothesis: Variant[Hypothesis]) -> Where:
     return {"hypothesis": hypothesis.name, **hypothesis.coordinates}
 
 
-@dataclass
-class Trained:
-    """What all analyses of one model share, so that its activations are gathered once."""
-
-    network: Network
-    train: Trajectories
-    seed: int
-    activations: Activations = field(default_factory=Activations)
-
-    @functools.cached_property
-    def untrained(self) -> Network:
-        return untrained(self.network, self.train, self.seed)
-
-    @functools.cached_property
-    def linear_filter(self) -> LinearFilter:
-        """The best fixed linear filter of the model's window, fitted on its training split."""
-        return fit_linear_filter(self.train, self.network.model.context)
-
-    @functools.cached_property
-    def precise(self) -> Network:
-        return self.network.precise()
-
-
-@dataclass
-class Subject:
-    """`hypotheses` are those the analysis uses; `predictions` serve `predicted('name')`.
-
-    In a `dry_run`, filters are tried but not applied, as a few trajectories may hold nothing that passes.
-    A `replicate` above 0 resamples the trajectories, for a bootstrap.
-    """
-
-    trained: Trained
-    splits: dict[str, Trajectories]
-    hypotheses: list[Variant[Hypothesis]] = field(default_factory=list)
-    predictions: dict[str, tuple[dict[str, Expr], Expr]] = field(default_factory=dict)
-    dry_run: bool = False
-    replicate: int = 0
-
-    @property
-    def network(self) -> Network:
-        return self.trained.network
-
-    def rng(self, purpose: str) -> np.random.Generator:
-        """Randomness that belongs to the analysis, and is the same for every model and seed."""
-        return stream(self.trained.train.system.seed, purpose)
+class Subject(AnalysisInputs):
+    """An analysis's inputs, and the way to draw its samples from them."""
 
     def samples(
         self, options: Analysis, split: str | None = None, context: int | None = None, ahead: int = 0

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.sampling.samples import TOO_FEW, Samples
+from studyrunner.analyses.sampling.folds import TOO_FEW
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.ridge import (
     CONSTANT,
     FEWEST,
@@ -26,6 +29,7 @@ from studyrunner.results.figures import Panel
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
 RECENT = 8  # steps that the inputs-only control sees at each position of the context
+T = TypeVar("T")
 
 
 def intermediates(samples: Samples, world: Scope | None = None) -> dict[str, dict[str, Tensor]]:
@@ -130,6 +134,14 @@ def _enough(moments: Moments) -> Moments:
     return moments
 
 
+def _remembered(samples: Samples, compute: Callable[[], T], values: Tensor, *settings: Hashable) -> T:
+    """`compute()`, unless an analysis of this model just did the same with the same samples and values."""
+    digest = hashlib.sha1(samples.identity())
+    for part in (samples.mask, samples.folds, values):
+        digest.update(part.contiguous().numpy().data)
+    return samples.subject.trained.activations.remembered((digest.digest(), values.shape, *settings), compute)
+
+
 def read(
     samples: Samples,
     y: Tensor,
@@ -143,13 +155,13 @@ def read(
 
     def gather() -> list[Moments]:
         gatherers = {site: MomentAccumulator(degree) for site in sites}
-        for part, _, values in samples.gathered(network):
+        for part, output in samples.gathered(sites, network):
             for site, gatherer in gatherers.items():
-                gatherer.add(int(samples.folds[part.start]), values[site], y[part], samples.mask[part])
+                gatherer.add(int(samples.folds[part.start]), output.sites[site], y[part], samples.mask[part])
         return [_enough(gatherer.moments) for gatherer in gatherers.values()]
 
     return torch.stack(
-        [fit(one, in_sample, among).r2 for one in samples.remembered(gather, y, sites, id(network), degree)],
+        [fit(one, in_sample, among).r2 for one in _remembered(samples, gather, y, *sites, network, degree)],
         1,
     )
 
@@ -235,13 +247,13 @@ class Reverse:
     ) -> None:
         def gather() -> tuple[Moments, list[int], dict[object, tuple[list[Fit], Scores]]]:
             gatherer = MomentAccumulator()
-            for part, _, values in samples.gathered():
-                states = torch.cat([values[site] for site in sites], 2)
+            for part, output in samples.gathered(sites):
+                states = torch.cat([output.sites[site] for site in sites], 2)
                 gatherer.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
-            return _enough(gatherer.moments), [values[site].shape[2] for site in sites], {}
+            return _enough(gatherer.moments), [output.sites[site].shape[2] for site in sites], {}
 
         self.in_sample = in_sample
-        self.moments, self.widths, self.solved = samples.remembered(gather, x, sites, "reverse")
+        self.moments, self.widths, self.solved = _remembered(samples, gather, x, *sites, "reverse")
 
     def probes(self, columns: Sequence[int]) -> tuple[list[Fit], Scores]:
         """Each site's probe from these columns, and the share of the site's variance that it explains."""

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.sampling.folds import TEST, VALIDATION
 from studyrunner.analyses.sampling.predictors import prediction
-from studyrunner.analyses.sampling.samples import TEST, VALIDATION, Samples
+from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.probes import Targets, moments_of, recent_inputs
 from studyrunner.analyses.statistics.ridge import STRONG_RIDGE, Fit, best, fit
 from studyrunner.analyses.verdict.behaviour import WINDOWS, agreement, size, swapped_prediction
@@ -64,7 +65,7 @@ class _Fold:
 
     def effect(self, site: str, shift: Tensor) -> Tensor:
         edited = self.samples.predict(
-            site, lambda part, value: value + shift[part] * self.samples.complete[part, :, None]
+            {site: lambda part, value: value + shift[part] * self.samples.complete[part, :, None]}
         )
         return (edited - self.samples.pred)[self.counts, -1]
 
