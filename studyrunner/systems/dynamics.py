@@ -11,7 +11,8 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Expr, Scope, Source
 from studyrunner.expr.functions import OPERATORS, describe, entries, expm
 from studyrunner.spec.systems import System, closure
-from studyrunner.systems.integrate import Derivative, integrate
+from studyrunner.systems.integrate import integrate
+from studyrunner.systems.solvers import Derivative
 
 Values = dict[str, np.ndarray]  # each (trajectory, time, ...), where either axis may have length 1
 

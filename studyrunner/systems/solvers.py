@@ -1,0 +1,94 @@
+"""Solvers: each takes one step of a batch of differential equations, and declares its order.
+
+States and slopes have the axes (entry, trajectory); times and step sizes have the axis (trajectory).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (t, y) -> dy/dt
+
+
+@dataclass(frozen=True)
+class Step:
+    """One attempted step."""
+
+    end: np.ndarray  # the state after it
+    slope: np.ndarray  # the derivative at its start
+    errors: np.ndarray  # (estimate, entry, trajectory): differences from embedded methods of lower order
+
+
+class Solver(Protocol):
+    """An adaptive one-step method for dy/dt = f(t, y)."""
+
+    order: ClassVar[int]  # the error over a fixed time falls as h^order
+    error_order: ClassVar[int]  # the estimate of one step's error falls as h^error_order
+    tolerance: ClassVar[float]  # for that estimate, relative to each entry's magnitude
+
+    def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
+        """The step from `t` to `t + h`. `scale` is the error that each entry can afford."""
+
+    def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
+        """Each trajectory's error in its worst entry, in units of `scale`."""
+
+
+class DormandPrince:
+    """The explicit method DOP853 (Hairer, Nørsett and Wanner, Solving Ordinary Differential Equations I)."""
+
+    order: ClassVar[int] = 8
+    error_order: ClassVar[int] = 8
+    tolerance: ClassVar[float] = 1e-11
+
+    # fmt: off
+    c = np.array([0, 0.05260015195876773, 0.0789002279381516, 0.1183503419072274, 0.2816496580927726,
+        0.3333333333333333, 0.25, 0.3076923076923077, 0.6512820512820513, 0.6, 0.8571428571428571, 1.0])
+    a = (
+        np.array([0.05260015195876773]),
+        np.array([0.0197250569845379, 0.0591751709536137]),
+        np.array([0.02958758547680685, 0, 0.08876275643042054]),
+        np.array([0.2413651341592667, 0, -0.8845494793282861, 0.924834003261792]),
+        np.array([0.037037037037037035, 0, 0, 0.17082860872947386, 0.12546768756682242]),
+        np.array([0.037109375, 0, 0, 0.17025221101954405, 0.06021653898045596, -0.017578125]),
+        np.array([0.03709200011850479, 0, 0, 0.17038392571223998, 0.10726203044637328, -0.015319437748624402,
+            0.008273789163814023]),
+        np.array([0.6241109587160757, 0, 0, -3.3608926294469414, -0.868219346841726, 27.59209969944671,
+            20.154067550477894, -43.48988418106996]),
+        np.array([0.47766253643826434, 0, 0, -2.4881146199716677, -0.590290826836843, 21.230051448181193,
+            15.279233632882423, -33.28821096898486, -0.020331201708508627]),
+        np.array([-0.9371424300859873, 0, 0, 5.186372428844064, 1.0914373489967295, -8.149787010746927,
+            -18.52006565999696, 22.739487099350505, 2.4936055526796523, -3.0467644718982196]),
+        np.array([2.273310147516538, 0, 0, -10.53449546673725, -2.0008720582248625, -17.9589318631188,
+            27.94888452941996, -2.8589982771350235, -8.87285693353063, 12.360567175794303,
+            0.6433927460157636]),
+    )
+    b = np.array([0.054293734116568765, 0, 0, 0, 0, 4.450312892752409, 1.8915178993145003, -5.801203960010585,
+        0.3111643669578199, -0.1521609496625161, 0.20136540080403034, 0.04471061572777259])
+    b3 = np.array([0.2440944881889764, 0, 0, 0, 0, 0, 0, 0, 0.7338466882816118, 0, 0, 0.022058823529411766])
+    e5 = np.array([0.01312004499419488, 0, 0, 0, 0, -1.2251564463762044, -0.4957589496572502,
+        1.6643771824549864, -0.35032884874997366, 0.3341791187130175, 0.08192320648511571,
+        -0.022355307863886294])
+    # fmt: on
+
+    def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
+        """The step from `t` to `t + h`, with error estimates of fifth and third order."""
+        slopes = np.empty((len(self.c), *y.shape))
+
+        def change(weights: np.ndarray) -> np.ndarray:
+            blend = (weights @ slopes[: len(weights)].reshape(len(weights), y.size)).reshape(y.shape)
+            blend *= h
+            return blend
+
+        slopes[0] = f(t, y)
+        for stage, (c, a) in enumerate(zip(self.c[1:], self.a, strict=True), 1):
+            slopes[stage] = f(t + c * h, y + change(a))
+        return Step(y + change(self.b), slopes[0], np.stack([change(self.e5), change(self.b - self.b3)]))
+
+    def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
+        """The ratio of the two estimates extrapolates the finer one to the method's own order."""
+        fifth, third = np.abs(step.errors / scale).max(1)
+        return fifth * (fifth / (np.hypot(fifth, 0.1 * third) + 1e-300))
