@@ -46,7 +46,7 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
     for hypothesis in subject.hypotheses:
         where, columns = about(hypothesis), targets.independent(hypothesis.label)
         findings.add("mse_unedited", error(held_out.pred), **where)
-        findings.add("mse_mean_guess", error(subject.network.mean[data.predicted]), **where)
+        findings.add("mse_mean_guess", error(subject.network.mean_guess), **where)
         if not columns:
             findings.add("mse", np.nan, CONSTANT_REASON, **where)
             continue

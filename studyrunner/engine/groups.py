@@ -60,7 +60,14 @@ def _windows(step: Member) -> tuple[object, ...]:
     model = step.model.spec
     if step.device != "cuda" or not model.training or not model.architecture.steady(step.device):
         return (step.key,)
-    return step.data.key, model.context, model.last_only, model.normalise, str(model.settings()["weights"])
+    return (
+        step.data.key,
+        model.context,
+        model.last_only,
+        model.horizon,
+        model.normalise,
+        str(model.settings()["weights"]),
+    )
 
 
 def _shape(step: Member) -> tuple[object, ...]:

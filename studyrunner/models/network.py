@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from studyrunner.errors import StepError, suggest
 from studyrunner.models.architectures.layers import Pass, scaled
+from studyrunner.models.bins import Bins
+from studyrunner.models.encoders import encoder_for
+from studyrunner.models.heads import head_for
 from studyrunner.models.hooks import AllRead, Edit, Hooks, Output
+from studyrunner.models.normalisation import normalisation
 from studyrunner.spec.models import Model
 from studyrunner.spec.sites import Site
 from studyrunner.systems.trajectories import Trajectories, stream
@@ -23,17 +23,8 @@ from studyrunner.systems.trajectories import Trajectories, stream
 PLAIN = Pass()
 
 
-@functools.cache  # a recorded step cannot copy to the device, and points at these
-def _constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    return torch.tensor(values, dtype=dtype, device=device)
-
-
-def _select(value: Tensor, axis: int, indices: list[int]) -> Tensor:
-    return torch.stack([value.select(axis, index) for index in indices], axis)
-
-
 class Network(nn.Module):
-    """Wraps an architecture's core with normalisation, tokens and bins.
+    """An `encoder`, a backbone (`core`) and a `head`, with the normalisation around them.
 
     Call it on (batch, time, feature) in the user's units; it returns float64 predictions in those units.
     """
@@ -47,26 +38,27 @@ class Network(nn.Module):
 
     def __init__(self, model: Model, train: Trajectories, seed: int, purpose: str = "weights") -> None:
         super().__init__()
-        self.model, self.sites = model, [Site.of(name) for name in model.architecture.site_names()]
-        self.predicted, self.tokens = train.predicted, len(train.features) if train.system.tokens else 0
-        # A token is predicted from the one before it, so predicting the first needs a start token.
-        self.lead = int(bool(self.tokens) and self.predicted[0] == 0)
-        self.unread = self.tokens - self.predicted[-1] if self.tokens else 0
-        features = (1 if self.tokens else len(train.features)) * (model.bins or 1)
-        length = model.context * (self.tokens or 1) + self.lead - self.unread
+        self.model, self.sites = model, model.sites
+        self.predicted = train.predicted
+        for name, value in normalisation(model, train).items():
+            self.register_buffer(name, torch.from_numpy(value))
+        bins = Bins(model.bins, self.low, self.bin_width) if model.bins else None
+        self.encoder, self.head = encoder_for(model, train, bins), head_for(model, train, bins)
+        features, outputs = self.encoder.width, self.encoder.entries * self.head.width
+        length = self.encoder.length(model.context)
         with torch.random.fork_rng([]):  # leaves a notebook's own random state alone
             torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**32)))
-            self.core = model.architecture.module().build(model.architecture, features, features, length)
-        for name, value in _statistics(model, train).items():
-            self.register_buffer(name, torch.from_numpy(value))
+            self.core = model.architecture.module().build(model.architecture, features, outputs, length)
         self.eval()
 
     @property
     def dtype(self) -> torch.dtype:
+        """The precision that the backbone computes in."""
         return next((p.dtype for p in self.core.parameters() if p.is_floating_point()), self._plain_dtype)
 
     @property
     def device(self) -> torch.device:
+        """Where the backbone runs. Windows and predictions stay on the CPU."""
         return next(self.core.parameters(), self.shift).device
 
     @property
@@ -82,7 +74,17 @@ class Network(nn.Module):
     @property
     def differentiable(self) -> bool:
         """Whether predictions have a derivative by the observations. They always have one by the sites."""
-        return not self.model.bins
+        return self.model.differentiable
+
+    @property
+    def horizon(self) -> int:
+        """How many steps after a window one pass predicts."""
+        return self.head.horizon
+
+    @property
+    def mean_guess(self) -> Tensor:
+        """The training mean of what it predicts: (output)."""
+        return self.mean[self.predicted]
 
     def run(
         self,
@@ -124,67 +126,36 @@ class Network(nn.Module):
         return twin.requires_grad_(False)
 
     def encode(self, obs: Tensor, gate: Tensor | None = None) -> Tensor:
-        """Normalised while still in float64, so that a large offset costs no precision."""
+        """Normalised windows in the network's dtype. The shift comes off in float64, so that a large
+        offset costs no precision."""
         return ((obs - scaled(self.shift, gate)) / self.scale).to(self.dtype)
 
     def forward(self, obs: Tensor, run: Pass = PLAIN) -> Tensor:
-        out = self.raw(self.encode(obs, run.bias).to(self.device), run).cpu().double()
-        if self.model.bins:
-            index = out.softmax(-1) @ torch.arange(0.5, self.model.bins, dtype=torch.float64)
-            out = self.low[self.predicted] + index * self.bin_width[self.predicted]
-        return out * self.scale[self.predicted] + scaled(self.shift[self.predicted], run.bias)
+        """The next observation (batch, position, output) after each position that it predicts from."""
+        means = self._means(obs, run)
+        return means[:, : means.shape[1] - self.horizon + 1]
+
+    def forecast(self, obs: Tensor) -> Tensor:
+        """The steps after each window that one pass predicts: (batch, horizon, output)."""
+        return self._means(obs, Pass(keep=1))
+
+    def _means(self, obs: Tensor, run: Pass) -> Tensor:
+        parameters = self.raw(self.encode(obs, run.bias).to(self.device), run).cpu().double()
+        shift, scale = self.shift[self.predicted], self.scale[self.predicted]
+        return self.head.mean(parameters) * scale + scaled(shift, run.bias)
 
     def raw(self, x: Tensor, run: Pass) -> Tensor:
-        """From normalised inputs to normalised predictions, or logits (..., bin) if it has bins."""
-        bins, keep = self.model.bins, run.keep
-        x = (self.binned(x)[..., None] == torch.arange(bins, device=x.device)).to(x) if bins else x[..., None]
-        if self.tokens:
-            x = functional.pad(x.flatten(1, 2), (0, 0, self.lead, -self.unread))
-            tap = run.tap if run.tap is PLAIN.tap else functools.partial(self._by_step, run)
-            out = self._steps(self.core(x, replace(run, tap=tap, keep=keep and keep * self.tokens)))
-            out = _select(out, 2, [index - 1 + self.unread for index in self.predicted])
-        else:
-            out = self.core(x.flatten(2), run).unflatten(2, (len(self.predicted), -1))
-        out = out[:, -keep:] if keep and out.shape[1] > keep else out
-        return out if bins else out.squeeze(-1)
+        """From normalised windows to the head's parameters (batch, predicted step, output, ...): normalised
+        predictions, or a last axis of logits or quantiles."""
+        out = self.encoder.apply(self.core, x, run)
+        if run.keep and out.shape[1] > (wanted := run.keep + self.horizon - 1):
+            out = out[:, -wanted:]
+        return self.head.parameters(out)
 
     def loss(self, x: Tensor, target: Tensor, run: Pass) -> Tensor:
-        """`target` is normalised, and has every feature."""
-        out = self.raw(x, run)
-        if self.model.bins:
-            return functional.cross_entropy(
-                out.flatten(0, 2), _select(self.binned(target), 2, self.predicted).flatten()
-            )
-        return functional.mse_loss(out, _select(target, 2, self.predicted) if self.tokens else target)
-
-    def binned(self, x: Tensor) -> Tensor:
-        low, width = (
-            _constant(tuple(part.tolist()), x.dtype, x.device) for part in (self.low, self.bin_width)
-        )
-        index = (x - low) / width
-        return index.nan_to_num().clamp(0, (self.model.bins or 1) - 1).long()
-
-    def _steps(self, value: Tensor) -> Tensor:
-        """Tokens in groups (batch, step, token, feature), each ending on the last token read for its step."""
-        return functional.pad(value, (0, 0, -value.shape[1] % self.tokens, 0)).unflatten(1, (-1, self.tokens))
-
-    def _by_step(self, run: Pass, site: str, value: Tensor) -> Tensor:
-        steps = self._steps(value)
-        return run.tap(site, steps.flatten(2)).reshape(len(value), -1, value.shape[2])[:, -value.shape[1] :]
+        """The training loss. `target` (batch, predicted step, feature) is normalised, and has every feature."""
+        return self.head.loss(self.raw(x, run), target)
 
     def visible(self, obs: Tensor) -> Tensor:
-        """The inputs as sites group them, so that a step's own targets are not among them."""
-        if not self.tokens:
-            return obs
-        return self._steps(functional.pad(obs.flatten(1), (self.lead, -self.unread))[..., None]).flatten(2)
-
-
-def _statistics(model: Model, train: Trajectories) -> dict[str, np.ndarray]:
-    mean, deviation, least, greatest = train.summary.copy()
-    ones = np.ones(len(mean))
-    shift = mean.copy() if model.normalise == "standard" else 0 * ones
-    spread = np.hypot(deviation, mean - shift)
-    scale = ones if model.normalise == "none" else np.where(spread > 1e-13 * np.abs(mean), spread, ones)
-    span = (greatest - least) / scale
-    low, bin_width = (least - shift) / scale, np.where(span > 0, span, 1e-9) / (model.bins or 1)
-    return {"shift": shift, "scale": scale, "mean": mean, "low": low, "bin_width": bin_width}
+        """The observations (batch, time, entry) that are new to a site at each step."""
+        return self.encoder.visible(obs)

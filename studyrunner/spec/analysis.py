@@ -103,21 +103,27 @@ class Analysis(Plugin):
         return self.needs | frozen | ({"gradient", "vectors", "last"} if "jacobian" in calls else set())
 
     def position_for(self, model: Model) -> str:
-        return self.position or ("last" if model.last_only or "last" in self.requirements() else "all")
+        """Which positions count for this model: `all` or `last`."""
+        by_step = all(site.steps == 1 for site in model.sites)
+        everywhere = by_step and not model.last_only and "last" not in self.requirements()
+        return self.position or ("all" if everywhere else "last")
 
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
         """Why it cannot be applied to this model."""
         needs, architecture = self.requirements(), model.architecture
         if "last" in needs and self.position == "all":
             yield Invalid("this is computed at the last position only", "position")
+        elif architecture.forecast() and self.position == "all":
+            yield Invalid("a forecaster predicts only after a whole window; use position: last", "position")
         if "sites" in needs and not architecture.site_names():
             yield Invalid("it has no sites to read; list some under its architecture")
         if "frozen" in needs and not architecture.freezes:
             yield Invalid(
                 f"a model of type {architecture.type} has no equivalent linear map; jacobian(lag) in a measure works"
             )
-        elif "gradient" in needs and model.bins:
-            yield Invalid("a model with bins has no derivative by its inputs")
+        elif "gradient" in needs and not model.differentiable:
+            kind = "with bins" if model.bins else f"of type {architecture.type}"
+            yield Invalid(f"a model {kind} has no derivative by its inputs")
         if "vectors" in needs and system.tokens:
             yield Invalid("this needs a system with observe, not tokens")
         if "simulator" in needs and not system.steps_from_state:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, JsonValue, SerializeAsAny, StrictBool, model_validator
@@ -9,8 +10,28 @@ from pydantic import BeforeValidator, JsonValue, SerializeAsAny, StrictBool, mod
 from studyrunner.spec.fields import CodeFile, DataFile, Invalid, Number, Spec, Text, Texts, Whole, option
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.sites import Site
+from studyrunner.spec.systems import System
 
 Activation = Literal["gelu", "gelu_tanh", "silu", "relu", "tanh"]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """How a forecaster predicts: from a whole window only, and for `horizon` steps at once.
+
+    With `quantiles`, it gives those levels of each feature, and its median counts as its prediction.
+    A `univariate` one takes each feature as a series of its own.
+    """
+
+    horizon: int = 1
+    quantiles: tuple[float, ...] = ()
+    univariate: bool = False
+
+    def __post_init__(self) -> None:
+        if self.horizon < 1:
+            raise Invalid(f"a forecast's horizon must be at least 1, not {self.horizon}")
+        if self.quantiles and not (0.5 in self.quantiles and all(0 < q < 1 for q in self.quantiles)):
+            raise Invalid("a forecast's quantiles must lie between 0 and 1, and include the median, 0.5")
 
 
 class Architecture(Plugin):
@@ -18,11 +39,16 @@ class Architecture(Plugin):
 
     group: ClassVar[str] = "architectures"
     freezes: ClassVar[bool] = False  # whether it has an equivalent linear map
+    differentiable: ClassVar[bool] = True  # whether its outputs have a derivative by its inputs
 
     def site_names(self) -> list[str]:
         """The places where analyses can read and write hidden states, in the order of the computation.
         Give a `Site` in place of a name to say more about one."""
         return []
+
+    def forecast(self) -> Forecast | None:
+        """How it predicts, if that is not the next step after every position."""
+        return None
 
     def steady(self, device: str) -> bool:
         """Whether each training step runs the same operations and draws nothing, so that it can be replayed."""
@@ -188,6 +214,33 @@ class Model(Spec):
         None, "Tokenise each feature into this many bins, and train by cross-entropy.", ge=2, le=10_000
     )
 
+    @model_validator(mode="after")
+    def _check_forecast(self) -> Self:
+        if self.architecture.forecast() and self.bins:
+            raise Invalid("a forecaster takes and gives numbers, not bins", "bins")
+        return self
+
+    @property
+    def sites(self) -> list[Site]:
+        """Its architecture's sites, in the order of the computation."""
+        return [Site.of(name) for name in self.architecture.site_names()]
+
+    @property
+    def differentiable(self) -> bool:
+        """Whether its predictions have a derivative by its inputs."""
+        return self.architecture.differentiable and not self.bins
+
+    @property
+    def horizon(self) -> int:
+        """How many steps after a window one pass predicts."""
+        return (self.architecture.forecast() or Forecast()).horizon
+
+    def steps_after(self, system: System) -> int:
+        """How many steps a trajectory needs after a window, for the targets."""
+        if system.tokens:
+            return 0
+        return self.horizon if self.training else 1
+
     @property
     def fixed(self) -> bool:
         """Whether its weights come from outside, so that seeds do not vary it."""
@@ -195,7 +248,9 @@ class Model(Spec):
 
     @property
     def last_only(self) -> bool:
-        return self.training is not None and self.training.supervise == "last"
+        """Whether only its prediction after a whole window counts."""
+        supervised_last = self.training is not None and self.training.supervise == "last"
+        return supervised_last or self.architecture.forecast() is not None
 
     @property
     def batch(self) -> int:

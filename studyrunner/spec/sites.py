@@ -16,16 +16,21 @@ class Site(str):
     - `stream`: on the main stream, which carries all that later layers get (a residual stream, a hidden state).
     - `branch`: a layer's output that is added to the stream.
     - `neurons`: inside such a layer.
+
+    `steps` says how it lines up with time: the steps that each of its positions covers. That is 1 for a
+    value at every step, the patch size for patches, of which the last ends with the window, and None for
+    one value that stands for the whole window.
     """
 
     kind: Kind
+    steps: int | None
 
-    def __new__(cls, name: str, kind: Kind = "stream") -> Self:
+    def __new__(cls, name: str, kind: Kind = "stream", steps: int | None = 1) -> Self:
         site = super().__new__(cls, name)
-        site.kind = kind
+        site.kind, site.steps = kind, steps
         return site
 
     @classmethod
     def of(cls, name: str) -> Site:
-        """The site itself. A plain name stands for a site on the main stream."""
+        """The site itself. A plain name stands for a site on the main stream, with a value at every step."""
         return name if isinstance(name, Site) else cls(name)

@@ -101,7 +101,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     findings.details = {
         "hypotheses": details,
         "combined": [combined.chosen, combined.score],
-        "mean_guess": error(network.mean[network.predicted]),
+        "mean_guess": error(network.mean_guess),
     }
     if y.shape[1] > 1:
         along = Panel(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 from studyrunner.analyses.sampling.windows import Windows
+from studyrunner.errors import StepError
 from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
 
@@ -28,6 +29,9 @@ class Activations:
         self, network: Network, windows: Windows, sites: Collection[str] = ()
     ) -> Iterator[tuple[slice, Output]]:
         """Each chunk of the windows, with the network's predictions and at least these sites, on the CPU."""
+        for site in network.sites:
+            if site in sites and site.steps != 1 and not windows.last:
+                raise StepError(f'the site "{site}" has no value for each step; use position: last')
         for part in windows.chunks():
             key = network, windows.identity(part)
             held = self._outputs.get(key)

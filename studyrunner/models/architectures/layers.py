@@ -12,6 +12,11 @@ from torch.nn import functional
 Tap = Callable[[str, Tensor], Tensor]
 
 
+def untapped(site: str, value: Tensor) -> Tensor:
+    """The tap that leaves every site as it is."""
+    return value
+
+
 @dataclass(frozen=True)
 class Pass:
     """`tap(site, value)` sees every site, and what it returns goes on in its place. `keep` says that only
@@ -22,27 +27,31 @@ class Pass:
     and those two, so its derivatives by them are the terms of the equivalent linear map.
     """
 
-    tap: Tap = lambda site, value: value
+    tap: Tap = untapped
     keep: int | None = None
     bias: Tensor | None = None
     positional: Tensor | None = None
 
     @property
     def frozen(self) -> bool:
+        """Whether the pass is the equivalent linear map."""
         return self.bias is not None
 
 
 def scaled(constant: Tensor, gate: Tensor | None) -> Tensor:
+    """The constant, times its gate in a frozen pass."""
     return constant if gate is None else constant * gate
 
 
 def linear(layer: nn.Linear, x: Tensor, run: Pass) -> Tensor:
+    """`layer(x)`. A frozen pass gates the bias."""
     if run.bias is None or layer.bias is None:
         return functional.linear(x, layer.weight, layer.bias)
     return functional.linear(x, layer.weight) + layer.bias * run.bias
 
 
 def normalise(layer: nn.LayerNorm | None, x: Tensor, run: Pass) -> Tensor:
+    """`layer(x)`, or x without a layer. A frozen pass holds the deviation fixed."""
     if layer is None:
         return x
     if not run.frozen:
@@ -62,6 +71,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def activate(name: str, x: Tensor, run: Pass) -> Tensor:
+    """The nonlinearity of that name. A frozen pass holds its gate fixed."""
     if not run.frozen:
         return ACTIVATIONS[name](x)
     # Each of these is x times a gate, f(x) / x; at 0 the gate is its limit.

@@ -31,11 +31,15 @@ class Windows:
 
     def __init__(self, network: Network, train: Trajectories, device: str = "cpu") -> None:
         model, self.device = network.model, device
-        self.context, self.targets = model.context, 1 if model.last_only else model.context
-        rows, steps = train.runs(model.context + train.ahead)
+        self.context, self.targets = (
+            model.context,
+            (1 if model.last_only else model.context) + model.horizon - 1,
+        )
+        length = model.context + model.steps_after(train.system)
+        rows, steps = train.runs(length)
         self.starts = torch.from_numpy(train.offsets[rows] + steps).to(device)
         points = network.encode(torch.from_numpy(train.series["obs"])).to(device)
-        self.views = points.unfold(0, model.context + train.ahead, 1).mT  # (start, time, feature)
+        self.views = points.unfold(0, length, 1).mT  # (start, time, feature)
 
     def take(self, picks: Tensor) -> tuple[Tensor, Tensor]:
         """The inputs and targets of the windows with these numbers."""

@@ -171,11 +171,13 @@ def _model(study: Study, variant: Variant[Model]) -> Found:
     if system := study.systems.get(model.system):
         if "train" not in system.splits:
             yield ("systems", model.system, "splits"), "needs a split called train, for its models"
+        if system.tokens and model.architecture.forecast():
+            yield (*prefix, "architecture"), "a forecaster needs a system with observe, not tokens"
         yield from _context_fits((*prefix, "context"), model, system)
 
 
 def _context_fits(keys: Keys, model: Model, system: System) -> Found:
-    if system.steps and model.context > (most := system.steps - (not system.tokens)):
+    if system.steps and model.context > (most := system.steps - model.steps_after(system)):
         yield keys, f"a context of {model.context} is longer than the {most} that {system.steps} steps allow"
 
 

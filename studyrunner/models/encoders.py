@@ -1,0 +1,134 @@
+"""Encoders: how normalised windows become a backbone's input, and how its sites and outputs line up with steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from studyrunner.models.architectures.layers import Pass, untapped
+from studyrunner.models.bins import Bins
+from studyrunner.spec.models import Model
+from studyrunner.systems.trajectories import Trajectories
+
+Backbone = Callable[[Tensor, Pass], Tensor]
+
+
+def select(value: Tensor, axis: int, indices: list[int]) -> Tensor:
+    """The entries at `indices` along an axis. It makes no index tensor, which a recorded step could not copy."""
+    return torch.stack([value.select(axis, index) for index in indices], axis)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """One position for each step, which holds all its `features`: as numbers, or one-hot in their `bins`."""
+
+    features: int
+    predicted: list[int]
+    bins: Bins | None
+
+    @property
+    def entries(self) -> int:
+        """How many features one position holds."""
+        return self.features
+
+    @property
+    def width(self) -> int:
+        """How many numbers one position holds."""
+        return self.entries * (self.bins.count if self.bins else 1)
+
+    def length(self, steps: int) -> int:
+        """How many positions a window of so many steps takes."""
+        return steps
+
+    def apply(self, backbone: Backbone, x: Tensor, run: Pass) -> Tensor:
+        """The backbone's outputs (batch, time, output, head's width), for windows (batch, time, feature)."""
+        return backbone(self._embedded(x).flatten(2), run).unflatten(2, (len(self.predicted), -1))
+
+    def visible(self, obs: Tensor) -> Tensor:
+        """The observations (batch, time, entry) that are new to a site at each step."""
+        return obs
+
+    def _embedded(self, x: Tensor) -> Tensor:
+        return self.bins.one_hot(x) if self.bins else x[..., None]
+
+
+class SeriesEncoder(Encoder):
+    """Each feature is a series of its own. A site holds the features' values side by side."""
+
+    @property
+    def entries(self) -> int:
+        return 1
+
+    def apply(self, backbone: Backbone, x: Tensor, run: Pass) -> Tensor:
+        def tap(site: str, value: Tensor) -> Tensor:
+            return self._apart(
+                run.tap(site, self._together(value).flatten(2)).unflatten(2, (self.features, -1))
+            )
+
+        series = self._apart(self._embedded(x))
+        return self._together(backbone(series, run if run.tap is untapped else replace(run, tap=tap)))
+
+    def _apart(self, value: Tensor) -> Tensor:
+        """From (batch, position, feature, unit) to (batch x feature, position, unit)."""
+        return value.transpose(1, 2).flatten(0, 1)
+
+    def _together(self, value: Tensor) -> Tensor:
+        return value.unflatten(0, (-1, self.features)).transpose(1, 2)
+
+
+class TokenEncoder(Encoder):
+    """One position for each feature of each step. A site holds a step's tokens side by side."""
+
+    @property
+    def entries(self) -> int:
+        return 1
+
+    @property
+    def _lead(self) -> int:
+        """A token is predicted from the one before it, so predicting the first needs a start token."""
+        return int(self.predicted[0] == 0)
+
+    @property
+    def _unread(self) -> int:
+        """The tokens at the end of a window that come too late for any prediction."""
+        return self.features - self.predicted[-1]
+
+    def length(self, steps: int) -> int:
+        return steps * self.features + self._lead - self._unread
+
+    def apply(self, backbone: Backbone, x: Tensor, run: Pass) -> Tensor:
+        def tap(site: str, value: Tensor) -> Tensor:
+            batch, tokens, units = value.shape
+            return run.tap(site, self._by_step(value).flatten(2)).reshape(batch, -1, units)[:, -tokens:]
+
+        by_token = replace(
+            run, tap=untapped if run.tap is untapped else tap, keep=run.keep and run.keep * self.features
+        )
+        out = self._by_step(backbone(self._tokens(self._embedded(x)), by_token))
+        return select(out, 2, [index - 1 + self._unread for index in self.predicted])
+
+    def visible(self, obs: Tensor) -> Tensor:
+        """Grouped as the sites are, so that a step's last target is not among them."""
+        return self._by_step(self._tokens(obs[..., None])).flatten(2)
+
+    def _tokens(self, x: Tensor) -> Tensor:
+        return functional.pad(x.flatten(1, 2), (0, 0, self._lead, -self._unread))
+
+    def _by_step(self, value: Tensor) -> Tensor:
+        """Tokens in groups (batch, step, token, unit), each ending on the last token read for its step."""
+        padded = functional.pad(value, (0, 0, -value.shape[1] % self.features, 0))
+        return padded.unflatten(1, (-1, self.features))
+
+
+def encoder_for(model: Model, train: Trajectories, bins: Bins | None) -> Encoder:
+    """The encoder that this model needs for this data."""
+    kind = Encoder
+    if train.system.tokens:
+        kind = TokenEncoder
+    elif (forecast := model.architecture.forecast()) and forecast.univariate:
+        kind = SeriesEncoder
+    return kind(len(train.features), train.predicted, bins)

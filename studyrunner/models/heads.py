@@ -1,0 +1,96 @@
+"""Heads: what a backbone's outputs mean. A head owns the loss, the point prediction and the horizon."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from studyrunner.models.bins import Bins
+from studyrunner.models.encoders import select
+from studyrunner.spec.models import Forecast, Model
+from studyrunner.systems.trajectories import Trajectories
+
+
+@dataclass(frozen=True)
+class Head:
+    """Predicts each of the `predicted` features by one number, under the squared error.
+
+    `horizon` is the number of steps that one pass predicts after its window. All values are normalised.
+    """
+
+    predicted: list[int]
+    horizon: int
+
+    @property
+    def width(self) -> int:
+        """How many numbers the backbone gives for each predicted feature."""
+        return 1
+
+    def parameters(self, out: Tensor) -> Tensor:
+        """The backbone's outputs (batch, time, output, width), as `mean` and `loss` take them."""
+        return out.squeeze(-1) if self.width == 1 else out
+
+    def mean(self, parameters: Tensor) -> Tensor:
+        """The point prediction: (batch, time, output)."""
+        return parameters
+
+    def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        """The mean loss, for a target (batch, time, feature) that has every feature."""
+        return functional.mse_loss(parameters, self._predicted(target))
+
+    def _predicted(self, target: Tensor) -> Tensor:
+        return target if len(self.predicted) == target.shape[2] else select(target, 2, self.predicted)
+
+
+@dataclass(frozen=True)
+class BinnedHead(Head):
+    """Gives a logit for each bin, under the cross-entropy. It predicts the mean over the bins' centres."""
+
+    bins: Bins
+
+    @property
+    def width(self) -> int:
+        return self.bins.count
+
+    def mean(self, parameters: Tensor) -> Tensor:
+        index = parameters.softmax(-1) @ torch.arange(0.5, self.bins.count, dtype=parameters.dtype)
+        return self.bins.low[self.predicted] + index * self.bins.width[self.predicted]
+
+    def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        classes = self._predicted(self.bins.index(target))
+        return functional.cross_entropy(parameters.flatten(0, 2), classes.flatten())
+
+
+@dataclass(frozen=True)
+class QuantileHead(Head):
+    """Gives a value for each of the `levels`, under the pinball loss. It predicts the median."""
+
+    levels: tuple[float, ...]
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    def parameters(self, out: Tensor) -> Tensor:
+        return out
+
+    def mean(self, parameters: Tensor) -> Tensor:
+        return parameters[..., self.levels.index(0.5)]
+
+    def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        misses = (self._predicted(target)[..., None] - parameters).unbind(-1)
+        losses = [level * miss + (-miss).relu() for level, miss in zip(self.levels, misses, strict=True)]
+        return torch.stack(losses).mean()
+
+
+def head_for(model: Model, train: Trajectories, bins: Bins | None) -> Head:
+    """The head that this model needs for this data."""
+    forecast = model.architecture.forecast() or Forecast()
+    if bins:
+        return BinnedHead(train.predicted, forecast.horizon, bins)
+    if forecast.quantiles:
+        return QuantileHead(train.predicted, forecast.horizon, tuple(forecast.quantiles))
+    return Head(train.predicted, forecast.horizon)
