@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from studyrunner.analyses.statistics import probes
 from studyrunner.errors import StepError
 from studyrunner.models.training.trainer import initial
 from tests.helpers import ARCHITECTURES, data, findings, study, write
@@ -106,3 +107,12 @@ def test_an_unknown_site_and_an_edit_of_another_shape_are_named():
         model.run(obs, edit={"finl": torch.sin})
     with pytest.raises(StepError, match=r"\(3, 4, 8\), not \(3, 4, 2\)"):
         model.run(obs, edit={"final": lambda value: value[..., :2]})
+
+
+def test_probes_solved_in_blocks_and_passes_give_the_same_scores(monkeypatch):
+    analysis = "{type: probe, targets: [x * v, prev(x)], samples: 300}"
+    whole = findings(analysis)
+    monkeypatch.setattr(probes, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(probes, "PASS_BYTES", 30_000)
+    pieces = findings(analysis)
+    assert [v.value for v in pieces.values] == pytest.approx([v.value for v in whole.values], abs=1e-6)

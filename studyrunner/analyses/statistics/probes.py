@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.sampling.folds import TOO_FEW
+from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.ridge import (
     CONSTANT,
@@ -29,7 +30,10 @@ from studyrunner.results.figures import Panel
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
 RECENT = 8  # steps that the inputs-only control sees at each position of the context
+BLOCK_BYTES = 8_000_000  # of second moments that are solved together
+PASS_BYTES = 200_000_000  # of those that are gathered together
 T = TypeVar("T")
+_Block = tuple[str, slice]  # a site, and some of its positions
 
 
 def intermediates(samples: Samples, world: Scope | None = None) -> dict[str, dict[str, Tensor]]:
@@ -122,16 +126,18 @@ class Targets:
 
 
 def moments_of(samples: Samples, x: Tensor, y: Tensor, degree: int = 1) -> Moments:
-    gatherer = MomentAccumulator(degree)
+    """The sums that a probe from x to y needs. Both are (sample, position, column)."""
+    _require_enough(samples)
+    accumulator = MomentAccumulator(degree)
     for part in samples.chunks():
-        gatherer.add(int(samples.folds[part.start]), x[part], y[part], samples.mask[part])
-    return _enough(gatherer.moments)
+        accumulator.add(int(samples.folds[part.start]), x[part], y[part], samples.mask[part])
+    return accumulator.moments
 
 
-def _enough(moments: Moments) -> Moments:
-    if not (moments.n >= FEWEST).all(0).any():
+def _require_enough(samples: Samples) -> None:
+    counts = torch.stack([samples.mask[samples.folds == fold].sum(0) for fold in (FIT, VALIDATION, TEST)])
+    if not (counts >= FEWEST).all(0).any():
         raise StepError(TOO_FEW)
-    return moments
 
 
 def _remembered(samples: Samples, compute: Callable[[], T], values: Tensor, *settings: Hashable) -> T:
@@ -152,18 +158,43 @@ def read(
     among: Sequence[float] = STRENGTHS,
 ) -> Tensor:
     """R² of probes from each site to each target: (choose or score, site, position, target)."""
+    _require_enough(samples)
 
-    def gather() -> list[Moments]:
-        gatherers = {site: MomentAccumulator(degree) for site in sites}
-        for part, output in samples.gathered(sites, network):
-            for site, gatherer in gatherers.items():
-                gatherer.add(int(samples.folds[part.start]), output.sites[site], y[part], samples.mask[part])
-        return [_enough(gatherer.moments) for gatherer in gatherers.values()]
+    def gather(blocks: list[_Block]) -> list[Moments]:
+        accumulators = [MomentAccumulator(degree) for _ in blocks]
+        for part, output in samples.gathered({site for site, _ in blocks}, network):
+            fold = int(samples.folds[part.start])
+            for (site, at), accumulator in zip(blocks, accumulators, strict=True):
+                accumulator.add(fold, output.sites[site][:, at], y[part, at], samples.mask[part, at])
+        return [accumulator.moments for accumulator in accumulators]
 
-    return torch.stack(
-        [fit(one, in_sample, among).r2 for one in _remembered(samples, gather, y, *sites, network, degree)],
-        1,
-    )
+    _, first = next(samples.gathered(sites, network))
+    passes = _passes({site: first.sites[site].shape[2] for site in sites}, samples.steps.shape[1])
+    scores: dict[str, list[Tensor]] = {site: [] for site in sites}
+    for blocks in passes:
+        compute = functools.partial(gather, blocks)
+        moments = _remembered(samples, compute, y, *sites, network, degree) if len(passes) == 1 else compute()
+        for (site, _), block in zip(blocks, moments, strict=True):
+            scores[site].append(fit(block, in_sample, among).r2)
+        del moments  # before the next pass makes its own
+    return torch.stack([torch.cat(scores[site], 1) for site in sites], 1)
+
+
+def _passes(widths: Mapping[str, int], positions: int) -> list[list[_Block]]:
+    """The sites' positions in blocks, and the blocks in passes over the samples. Each position has its own
+    probe, whose sums grow as the square of the width, so those of wide sites cannot all be held at once."""
+    passes: list[list[_Block]] = [[]]
+    held = 0
+    for site, width in widths.items():
+        position_bytes = 3 * 8 * width**2  # a float64 matrix for each fold
+        count = min(positions, max(1, BLOCK_BYTES // position_bytes))
+        for at in range(0, positions, count):
+            if held and held + count * position_bytes > PASS_BYTES:
+                passes.append([])
+                held = 0
+            passes[-1].append((site, slice(at, at + count)))
+            held += count * position_bytes
+    return passes
 
 
 def read_inputs(samples: Samples, y: Tensor, degree: int = 1, in_sample: float | None = None) -> Tensor:
@@ -246,12 +277,13 @@ class Reverse:
         self, samples: Samples, x: Tensor, sites: Sequence[str], in_sample: float | None = None
     ) -> None:
         def gather() -> tuple[Moments, list[int], dict[object, tuple[list[Fit], Scores]]]:
-            gatherer = MomentAccumulator()
+            accumulator = MomentAccumulator()
             for part, output in samples.gathered(sites):
                 states = torch.cat([output.sites[site] for site in sites], 2)
-                gatherer.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
-            return _enough(gatherer.moments), [output.sites[site].shape[2] for site in sites], {}
+                accumulator.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
+            return accumulator.moments, [output.sites[site].shape[2] for site in sites], {}
 
+        _require_enough(samples)
         self.in_sample = in_sample
         self.moments, self.widths, self.solved = _remembered(samples, gather, x, *sites, "reverse")
 
