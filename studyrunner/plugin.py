@@ -1,13 +1,51 @@
-"""What your own analysis, architecture or dynamics imports."""
+"""What your own analysis, architecture or dynamics imports, and the classes of all that it is handed."""
 
-from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, line, points
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from studyrunner.errors import StepError
+from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, Series, histogram, line, points
 from studyrunner.results.findings import Findings
+from studyrunner.results.layout import merged_figures, plain_section, sweep_figure
+from studyrunner.results.records import Section, Table
+from studyrunner.results.runs import Run, Runs
 from studyrunner.spec.analysis import Analysis, Metric
-from studyrunner.spec.fields import Expression, Number, Whole, option
-from studyrunner.spec.models import Architecture
+from studyrunner.spec.fields import Expression, Invalid, Number, Text, Whole, option
+from studyrunner.spec.models import Architecture, Forecast
+from studyrunner.spec.sites import Site
 from studyrunner.spec.systems import Dynamics
 
+if TYPE_CHECKING:
+    from studyrunner.analyses.sampling.folds import FIT, TEST, VALIDATION
+    from studyrunner.analyses.sampling.samples import Samples
+    from studyrunner.analyses.sampling.subject import Subject, about
+    from studyrunner.models.architectures.layers import Pass
+    from studyrunner.models.hooks import Output
+    from studyrunner.models.network import Network
+
+# These are imported on first use, so that a plug-in's options can be validated without torch.
+_HOMES = {
+    "FIT": "analyses.sampling.folds",
+    "VALIDATION": "analyses.sampling.folds",
+    "TEST": "analyses.sampling.folds",
+    "Samples": "analyses.sampling.samples",
+    "Subject": "analyses.sampling.subject",
+    "about": "analyses.sampling.subject",
+    "Pass": "models.architectures.layers",
+    "Output": "models.hooks",
+    "Network": "models.network",
+}
 __all__ = [
-    "OWN", "REFERENCE", "Analysis", "Architecture", "Dynamics", "Expression", "Figure", "Findings", "Metric",
-    "Number", "Panel", "Whole", "line", "option", "points",
+    "FIT", "OWN", "REFERENCE", "TEST", "VALIDATION", "Analysis", "Architecture", "Dynamics", "Expression",
+    "Figure", "Findings", "Forecast", "Invalid", "Metric", "Network", "Number", "Output", "Panel", "Pass", "Run",
+    "Runs", "Samples", "Section", "Series", "Site", "StepError", "Subject", "Table", "Text", "Whole", "about",
+    "histogram", "line", "merged_figures", "option", "plain_section", "points", "sweep_figure",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'studyrunner.plugin' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"studyrunner.{_HOMES[name]}"), name)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.models.architectures.layers import Pass, scaled
+from studyrunner.models.architectures.layers import Pass, scaled, untapped
 from studyrunner.models.bins import Bins
 from studyrunner.models.encoders import encoder_for
 from studyrunner.models.heads import head_for
@@ -147,10 +148,18 @@ class Network(nn.Module):
     def raw(self, x: Tensor, run: Pass) -> Tensor:
         """From normalised windows to the head's parameters (batch, predicted step, output, ...): normalised
         predictions, or a last axis of logits or quantiles."""
-        out = self.encoder.apply(self.core, x, run)
+        out = self.encoder.apply(self.backbone, x, run)
         if run.keep and out.shape[1] > (wanted := run.keep + self.horizon - 1):
             out = out[:, -wanted:]
         return self.head.parameters(out)
+
+    def backbone(self, x: Tensor, run: Pass) -> Tensor:
+        """The core's output. Its tap sees a site that has no time axis as one position."""
+
+        def tap(site: str, value: Tensor) -> Tensor:
+            return run.tap(site, value[:, None])[:, 0] if value.ndim == 2 else run.tap(site, value)
+
+        return self.core(x, run if run.tap is untapped else replace(run, tap=tap))
 
     def loss(self, x: Tensor, target: Tensor, run: Pass) -> Tensor:
         """The training loss. `target` (batch, predicted step, feature) is normalised, and has every feature."""

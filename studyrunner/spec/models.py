@@ -20,12 +20,14 @@ class Forecast:
     """How a forecaster predicts: from a whole window only, and for `horizon` steps at once.
 
     With `quantiles`, it gives those levels of each feature, and its median counts as its prediction.
-    A `univariate` one takes each feature as a series of its own.
+    A `univariate` one takes each feature as a series of its own. With `any_length`, a window may be
+    shorter than the context.
     """
 
     horizon: int = 1
     quantiles: tuple[float, ...] = ()
     univariate: bool = False
+    any_length: bool = False
 
     def __post_init__(self) -> None:
         if self.horizon < 1:
@@ -251,6 +253,12 @@ class Model(Spec):
         """Whether only its prediction after a whole window counts."""
         supervised_last = self.training is not None and self.training.supervise == "last"
         return supervised_last or self.architecture.forecast() is not None
+
+    @property
+    def needs_whole_context(self) -> bool:
+        """Whether it can predict only from a window as long as its context."""
+        forecast = self.architecture.forecast()
+        return self.last_only and not (forecast and forecast.any_length)
 
     @property
     def batch(self) -> int:
