@@ -16,7 +16,7 @@ from benchmarks.kills import RESULTS, assert_gone, finish, kills, start
 from studyrunner.engine.devices import devices
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
-from studyrunner.report import folder
+from studyrunner.report import folder, history
 from tests.helpers import cli, read_json, write
 
 HERE = Path()
@@ -112,7 +112,7 @@ def test_two_runs_at_once_compute_each_step_once_and_survive_pruning(expected):
         "train" in cli("cache", "info").stdout
         and "Freed 0.0" in cli("cache", "prune", "--older-than", 1).stdout
     )
-    cli("cache", "prune")
+    cli("cache", "prune", "--results", "--weights")
     assert [path.name for path in HERE.glob(".studyrunner/items/*")] == ["notes.txt"]
 
 
@@ -180,9 +180,9 @@ def test_a_report_is_whole_somewhere_wherever_its_replacement_stops(moment, monk
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", failing)
         with pytest.raises(StepError, match="No space"):
-            folder.publish(Path("out"), NEW, keep_previous=True)
+            history.replace_report(Path("out"), NEW)
     assert OLD in (contents("out"), contents("out.previous"))
-    folder.publish(Path("out"), NEW, keep_previous=True)
+    history.replace_report(Path("out"), NEW)
     assert (contents("out"), contents("out.previous")) == (NEW, OLD)
 
 
@@ -192,7 +192,7 @@ def test_other_files_in_the_report_folder_are_never_touched():
     for name, content in mine.items():
         Path("out", name).write_bytes(content)
     for files in (OLD, NEW):
-        folder.publish(Path("out"), files, keep_previous=True)
+        history.replace_report(Path("out"), files)
     assert contents("out") == NEW | mine
     # The user's own study.yaml is in the way of the report's.
     assert "is in the way" in cli("run", write(), "--out", ".", status=2).stderr

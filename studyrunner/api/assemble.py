@@ -12,7 +12,7 @@ from studyrunner.grouping import grouped
 from studyrunner.report import describe
 from studyrunner.results.claims import judge
 from studyrunner.results.records import FORMAT, Document, Report, Results, RunRecord, Section, Summary
-from studyrunner.spec.fields import File
+from studyrunner.spec.files import File
 
 
 def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
@@ -30,7 +30,7 @@ def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
     return templates
 
 
-def assemble(graph: Graph, execution: Execution, run: RunRecord, out: Path) -> Report:
+def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str) -> Report:
     """Takes whatever the store holds, so analyses that were not asked for keep results that still hold."""
     study = graph.study
 
@@ -73,7 +73,7 @@ def assemble(graph: Graph, execution: Execution, run: RunRecord, out: Path) -> R
         question=study.question,
         profile=study.profile,
         seeds=study.seeds,
-        study_yaml=describe.resolved_yaml(study, out),
+        study_yaml=study_yaml,
         needs_trust=any(file.name for file in study.files.values()),
         settings=describe.settings(study),
         failures=[

@@ -67,7 +67,7 @@ def render(folder: str | Path, *, template: Sequence[str | Path] = (), figures: 
     saved.document.figure_formats = formats
     with contextlib.closing(Pool()) as pool:
         files = report_files(saved, lambda jobs: draw_all(jobs, pool), user_templates(map(Path, template)))
-    folders.publish(folder, files)
+    folders.publish(folder, files, keep_inputs=True)
     return folder / "report.html"
 
 

@@ -24,9 +24,11 @@ from studyrunner.engine.schedule import execute
 from studyrunner.engine.step import Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, Place, Problem, suggest
-from studyrunner.report import folder, pages
+from studyrunner.report import history, pages
 from studyrunner.report.files import report_files
+from studyrunner.report.inputs import InputFiles
 from studyrunner.results.records import FORMAT, RunRecord
+from studyrunner.spec.files import File
 from studyrunner.spec.models import Python
 from studyrunner.spec.plugins import UNTRUSTED
 from studyrunner.spec.reading.load import load_study
@@ -97,6 +99,16 @@ def _pool(jobs: int | None, cluster: str | None, store: Store, device: str) -> I
         yield pool
 
 
+def _used_files(graph: Graph, store: Store) -> set[File]:
+    """The data files that have proved to be what the study says they are, and those of trusted code."""
+    files = set(graph.study.report.template)
+    for step in graph.steps():
+        files |= step.plugin_files
+        if not files.issuperset(step.files) and store.has(step.key):
+            files.update(step.files)
+    return files
+
+
 def plan(
     study: str | Path,
     *,
@@ -145,8 +157,7 @@ def run(
     spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
     graph, steps = _graph(spec, _device(device, bool(cluster)), only, trust_code)
     out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
-    for target in (out, folder.previous(out)):
-        folder.check_writable(target)
+    history.check_writable(out)
     pages.check_syntax(user_templates(spec.report.template))
     with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store, graph.device) as pool:
         pending = [step for step in steps if not store.has(step.key)]
@@ -168,8 +179,8 @@ def run(
             },
             steps=[execution.record(step) for step in steps],
         )
-        report = assemble(graph, execution, record, out)
-        folder.publish(
-            out, report_files(report, lambda figures: draw_all(figures, pool, store)), keep_previous=True
-        )
+        inputs = InputFiles(spec, _used_files(graph, store), out)
+        report = assemble(graph, execution, record, inputs.study_yaml())
+        files = report_files(report, lambda figures: draw_all(figures, pool, store))
+        history.replace_report(out, files | inputs.files)
     return Outcome(report, out, graph, store)

@@ -253,11 +253,23 @@ def info(cache: Cache = STORE) -> None:
 def prune(
     cache: Cache = STORE,
     older_than: Annotated[float, typer.Option(metavar="DAYS", help="Keep what was used more recently.")] = 0,
+    results: Annotated[bool, typer.Option("--results", help="Also remove analyses' results.")] = False,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Also remove trained weights and checkpoints.")
+    ] = False,
 ) -> None:
-    """Remove everything that no running study needs, trained weights included."""
+    """Remove simulations, figures and leftovers that no running study needs."""
     from studyrunner.engine.store import Store
 
-    say(out, f"Freed {Store(cache).prune(older_than) / 1e6:,.1f} MB")
+    store = Store(cache)
+    say(out, f"Freed {store.prune(older_than, results=results, weights=weights) / 1e6:,.1f} MB")
+    for kind, option, asked in (("train", "--weights", weights), ("analyse", "--results", results)):
+        count, size = store.sizes().get(kind, (0, 0))
+        if size and not asked:
+            say(
+                out,
+                f"Kept the {option[2:]} of {count:,} steps ({size / 1e6:,.1f} MB). {option} removes them.",
+            )
 
 
 def main() -> None:

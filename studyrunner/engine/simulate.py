@@ -14,6 +14,7 @@ import numpy as np
 from studyrunner.engine.keys import digest
 from studyrunner.engine.step import Cost, Inputs, Step
 from studyrunner.engine.store import Store
+from studyrunner.spec.files import File
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.systems import System
 from studyrunner.systems.simulate import simulate
@@ -48,6 +49,10 @@ class Simulate(Step):
     @property
     def plugins(self) -> Sequence[Plugin]:
         return [self.system.dynamics] if self.system.dynamics else []
+
+    @property
+    def files(self) -> Sequence[File]:
+        return self.system.data_files()
 
     def settings(self) -> Any:
         return self.part, self.split, self.pruned.settings(), self.columns, self.context

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 from studyrunner.engine.keys import digest, fingerprint
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
+from studyrunner.spec.files import File
 from studyrunner.spec.plugins import Plugin
 
 T = TypeVar("T")
@@ -72,6 +73,17 @@ class Step:
     def plugins(self) -> Sequence[Plugin]:
         """The plug-ins that it calls. They are imported by name, so following imports would miss them."""
         return []
+
+    @property
+    def files(self) -> Sequence[File]:
+        """The data files that it reads itself. Its `settings` hold their digests."""
+        return []
+
+    @functools.cached_property
+    def plugin_files(self) -> frozenset[File]:
+        """The data files that plug-ins name, also those of earlier steps, which loading a result may call."""
+        own = (file for plugin in self.plugins for file in plugin.data_files())
+        return frozenset(own).union(*(need.plugin_files for need in self.needs))
 
     def settings(self) -> Any:
         """All else that its result depends on, as JSON."""

@@ -20,16 +20,19 @@ from filelock import FileLock, Timeout
 from studyrunner.errors import InputError
 
 _OURS = re.compile(
-    r"(?P<key>(?P<kind>[a-z]+)-[0-9a-f]{32})\.(npz|lock|progress|checkpoint\.npz|[0-9a-f]{32}\.tmp)"
+    r"(?P<key>(?P<kind>[a-z]+)-[0-9a-f]{32})\.(?P<suffix>npz|lock|progress|checkpoint\.npz|[0-9a-f]{32}\.tmp)"
 )
 
 
 class Store:
+    """An item has a key, JSON that describes it (`meta`), and any number of arrays."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self.items, self.leases = self.root / "items", self.root / "leases"
 
     def path(self, key: str, suffix: str = "npz") -> Path:
+        """The item's file, or with another `suffix` one that goes with it."""
         return self.items / f"{key}.{suffix}"
 
     def has(self, key: str) -> bool:
@@ -41,14 +44,17 @@ class Store:
             return False
 
     def meta(self, key: str) -> Any:
+        """The item's JSON."""
         with np.load(self.path(key), allow_pickle=False) as archive:
             return json.loads(archive["meta"].tobytes())
 
     def arrays(self, key: str) -> dict[str, np.ndarray]:
+        """The item's arrays, by name."""
         with np.load(self.path(key), allow_pickle=False) as archive:
             return {name.removeprefix("array."): archive[name] for name in archive.files if name != "meta"}
 
     def save(self, key: str, meta: Any, arrays: Mapping[str, np.ndarray] | None = None) -> None:
+        """Write an item. Readers see all of it or none."""
         parts: dict[str, Any] = {f"array.{name}": value for name, value in (arrays or {}).items()}
         temporary = self.path(key.partition(".")[0], f"{uuid.uuid4().hex}.tmp")
         try:
@@ -61,6 +67,7 @@ class Store:
             temporary.unlink(missing_ok=True)
 
     def lock(self, key: str) -> FileLock:
+        """What a worker holds while it computes the item, so that other runs wait and do not repeat it."""
         return FileLock(self.path(key, "lock"))
 
     def report_progress(self, key: str, share: float) -> None:
@@ -107,12 +114,14 @@ class Store:
         """For each kind of item, how many there are and their bytes."""
         counts, sizes = Counter[str](), Counter[str]()
         for _, match, status in self._files():
-            counts[match["kind"]] += match[3] == "npz"
+            counts[match["kind"]] += match["suffix"] == "npz"
             sizes[match["kind"]] += status.st_size
         return {kind: (counts[kind], sizes[kind]) for kind in sorted(sizes)}
 
-    def prune(self, days: float = 0) -> int:
-        """Remove what no running study needs and none has used for `days`. Returns the bytes freed."""
+    def prune(self, days: float = 0, *, results: bool = False, weights: bool = False) -> int:
+        """Remove simulations, figures and leftovers that no running study needs and none has used for `days`.
+        Analyses' `results` and trained `weights`, checkpoints too, go only if asked. Returns the bytes freed."""
+        removable = {"simulate": True, "figure": True, "train": weights}
         if not self.leases.is_dir():
             return 0
         freed, needed = 0, set()
@@ -126,7 +135,9 @@ class Store:
                     with contextlib.suppress(FileNotFoundError):
                         needed.update(json.loads(lease.read_text()))
             for path, match, status in self._files():
-                if match["key"] not in needed and status.st_mtime <= time.time() - days * 86400:
+                is_leftover = not match["suffix"].endswith("npz")
+                is_unused = match["key"] not in needed and status.st_mtime <= time.time() - days * 86400
+                if is_unused and (is_leftover or removable.get(match["kind"], results)):
                     path.unlink(missing_ok=True)
                     freed += status.st_size
         return freed

@@ -11,6 +11,7 @@ from studyrunner.engine.groups import Member, training_groups
 from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
+from studyrunner.spec.files import File
 from studyrunner.spec.plugins import Plugin
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ class Train(Member):
     @property
     def plugins(self) -> Sequence[Plugin]:
         return [self.model.spec.architecture]
+
+    @property
+    def files(self) -> Sequence[File]:
+        return self.model.spec.data_files()
 
     def settings(self) -> Any:
         return self.model.settings, self.seed, self.device

@@ -5,13 +5,17 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from studyrunner.engine.keys import PACKAGE, fingerprint
 from studyrunner.engine.step import Inputs, Step
@@ -75,7 +79,7 @@ def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[
             # Another run may have computed some while this one waited.
             if wanted := [step for step in batch if not store.has(step.key)]:
                 _check_code(wanted)
-                errors.update(batch[0].run_batch(wanted, store, inputs))
+                errors.update(batch[0].run_batch(wanted, _Guarded(store, wanted), inputs))
     except Exception as error:
         errors = {step: explain(error) for step in wanted if not store.has(step.key)} | errors
     return [
@@ -85,10 +89,30 @@ def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[
             cached=step not in wanted,
             seconds=round((time.perf_counter() - began) / len(batch), 3),
             peak_mb=peak_mb(),
-            error=str(errors[step]) if step in errors else None,
+            error=_without_folders(errors[step]) if step in errors else None,
         )
         for step in batch
     ]
+
+
+class _Guarded(Store):
+    """Saves nothing, not even a checkpoint, unless the steps' files are as their keys say, and have been
+    since the steps began."""
+
+    def __init__(self, store: Store, steps: Sequence[Step]) -> None:
+        super().__init__(store.root)
+        files = {file for step in steps for file in (*step.files, *step.plugin_files)}
+        self.stamps = {file: file.verify() for file in files}
+
+    def save(self, key: str, meta: Any, arrays: Mapping[str, np.ndarray] | None = None) -> None:
+        for file, stamp in self.stamps.items():
+            file.verify(since=stamp)
+        super().save(key, meta, arrays)
+
+
+def _without_folders(error: StepError) -> str:
+    """The message with absolute paths cut to their last part, as it goes into the report."""
+    return re.sub(r"""(?<![^\s'"(])(/[\w.@+-][\w.@+ -]*)+/(?=[\w.])""", "", str(error))
 
 
 def _check_code(steps: Sequence[Step]) -> None:

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
-from yamlcore import CoreDumper
 
 from studyrunner.results.figures import OWN, Figure, Panel, line
 from studyrunner.results.intervals import estimate
@@ -18,7 +14,6 @@ from studyrunner.results.records import Section, Table
 from studyrunner.results.runs import grouped
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.reading.compose import SECTIONS
-from studyrunner.spec.reading.document import Entry
 from studyrunner.spec.study import Study, Variant
 from studyrunner.spec.systems import System
 
@@ -239,23 +234,3 @@ def settings(study: Study) -> dict[str, Any]:
                 values = list({repr(point.get(path)): point.get(path) for point in points}.values())
                 flat[path] = values[0] if len(values) == 1 else values
     return flat
-
-
-def resolved_yaml(study: Study, folder: Path) -> str:
-    """The study with its bases, profile and overrides applied, and its paths relative to `folder`."""
-
-    def plain(entry: Entry) -> Any:
-        if isinstance(entry.value, dict):
-            return {key: plain(child) for key, child in entry.value.items() if child.value is not None}
-        if isinstance(entry.value, list):
-            return [plain(child) for child in entry.value]
-        if file := study.files.get(entry.place):
-            return Path(os.path.relpath(file.path, folder.resolve())).as_posix() + f":{file.name}" * bool(
-                file.name
-            )
-        return entry.value
-
-    document = plain(study.document.without("profiles", "extends"))
-    return yaml.dump(
-        document, Dumper=CoreDumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
-    )

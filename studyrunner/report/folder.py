@@ -1,104 +1,146 @@
-"""Replacing a folder's report without losing it, or anything else there, at any moment.
+"""Replacing the files that studyrunner wrote in a folder, without losing anything there at any moment.
 
-A list in the folder names the files that are ours; no other file is ever changed. New files are first
-written in full in a hidden subfolder, then moved in. A run that was killed while moving is finished by the next.
+A hidden list has the name and checksum of each file that is ours; no other file is ever changed. One that
+the user has edited is first copied aside. New files are written in full in a hidden subfolder, then moved in.
+A run that was killed while moving is finished by the next.
 """
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import itertools
 import json
+import logging
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock
 
-from studyrunner.errors import InputError, Place, Problem, StepError
+from studyrunner.errors import InputError, Place, Problem, StepError, printable
+from studyrunner.spec.files import CHECKSUMS, INPUTS, listed_inputs
 
 LISTING, INCOMING, LOCK = ".studyrunner-files.json", ".studyrunner-incoming", ".studyrunner-lock"
-REPORT = ("report.html", "report.md", "report.json", "results.json", "run.json", "study.yaml")
-_NAME = re.compile(r"((figures|tables)/)?\w[\w.-]*")
+EDITED = "edited"
+RECORDS = ("report.json", "results.json", "run.json")
+REPORT = ("report.html", "report.md", "study.yaml", *RECORDS)
+_NAME = re.compile(rf"((figures|tables)/)?\w[\w.-]*|{INPUTS}(/(?!\.\.?(/|$))[^/\\\0]+)+")
+_FIGURE_OR_TABLE = re.compile(r"(system|model|hypothesis|analysis)-.*|(claims|metrics)\.(csv|tex)")
+Listing = dict[str, str | None]  # name: SHA-256, where it is known
 
 
-def _listed(folder: Path) -> list[str]:
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _listed(folder: Path) -> Listing:
     """A folder may come from anyone, so its list is trusted only with plain names inside it."""
     try:
-        names = json.loads((folder / LISTING).read_bytes())
-        return [name for name in names if isinstance(name, str) and _NAME.fullmatch(name)]
+        found = json.loads((folder / LISTING).read_bytes())
+        listing = found if isinstance(found, dict) else dict.fromkeys(found)  # format 1 has names alone
+        return {name: checksum for name, checksum in listing.items() if _NAME.fullmatch(name)}
     except (OSError, ValueError, TypeError):
-        return []
+        return {}
 
 
-def _ours(folder: Path) -> set[str]:
-    listed = {*_listed(folder), *_listed(folder / INCOMING)}
-    if not listed and all((folder / name).is_file() for name in ("report.json", "results.json", "run.json")):
-        # A report that was copied without its hidden files.
-        ours = re.compile(r"(system|model|hypothesis|analysis)-.*|(claims|metrics)\.(csv|tex)")
-        found = [
-            path
-            for part in ("figures", "tables")
-            for path in (folder / part).glob("*")
-            if ours.fullmatch(path.name)
-        ]
-        return {*REPORT, *(path.relative_to(folder).as_posix() for path in found)}
-    return listed
+def _ours(folder: Path) -> Listing:
+    listing = _listed(folder) | _listed(folder / INCOMING)
+    if listing or not all((folder / name).is_file() for name in RECORDS):
+        return listing
+    # A report that was copied without its hidden files.
+    paths = (path for part in ("figures", "tables") for path in (folder / part).glob("*"))
+    names = [
+        *REPORT,
+        *(f"{path.parent.name}/{path.name}" for path in paths if _FIGURE_OR_TABLE.fullmatch(path.name)),
+    ]
+    inputs = {f"{INPUTS}/{name}": checksum for name, checksum in listed_inputs(folder).items()}
+    if inputs:
+        names.append(f"{INPUTS}/{CHECKSUMS}")
+    return dict.fromkeys(names) | {
+        name: checksum for name, checksum in inputs.items() if _NAME.fullmatch(name)
+    }
 
 
-def previous(folder: Path) -> Path:
-    folder = folder.resolve()
-    return folder.with_name(f"{folder.name}.previous")
+def _links(folder: Path, name: str) -> list[Path]:
+    """The symbolic links on the way to a name, any of which could lead out of the folder."""
+    parts = Path(name), *Path(name).parents[:-1]
+    return [folder / part for part in parts if (folder / part).is_symlink()]
 
 
 def check_writable(folder: Path, names: Iterable[str] = REPORT) -> None:
     """Refuse a folder in which one of these names is someone else's file, or a link could lead out."""
-    ours = _ours(folder)
-    taken = [
-        folder / name
-        for name in names
-        if name not in ours and ((folder / name).exists() or (folder / name).is_symlink())
-    ]
+    ours, names = _ours(folder), list(names)
+    taken = [folder / name for name in names if name not in ours and (folder / name).exists()]
     taken += [path for path in (folder, *folder.parents) if path.exists() and not path.is_dir()]
-    taken += [folder / name for name in ("figures", "tables", INCOMING, LOCK) if (folder / name).is_symlink()]
+    for name in (*names, *ours, "figures", "tables", EDITED, INCOMING, LOCK):
+        taken += _links(folder, name)
     taken += [path for path in (folder / INCOMING).rglob("*") if path.is_symlink()]
-    for path in taken[:1]:
-        raise InputError(
-            Problem(
-                "is in the way, and is not a file that studyrunner wrote. Move it, or choose another --out",
-                Place(str(path)),
-            )
-        )
+    if taken:
+        message = "is in the way, and is not a file that studyrunner wrote. Move it, or choose another --out"
+        raise InputError(Problem(message, Place(str(taken[0]))))
 
 
-def publish(folder: Path, files: Mapping[str, bytes], keep_previous: bool = False) -> None:
-    """With `keep_previous`, a report of other results or settings is first copied to `<folder>.previous`."""
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Have the folder to oneself, with any replacement that was cut short finished."""
     try:
-        check_writable(folder, files)
+        check_writable(folder, ())
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / LOCK):
+        with FileLock(folder / LOCK, is_singleton=True):
             _move_in(folder)
-            ours = sorted(
-                name
-                for name in _ours(folder)
-                if (folder / name).is_file() and not (folder / name).is_symlink()
-            )
-            if keep_previous and any(
-                name in ours and (folder / name).read_bytes() != files[name]
-                for name in ("results.json", "study.yaml")
-            ):
-                publish(previous(folder), {name: (folder / name).read_bytes() for name in ours})
-            incoming = folder / INCOMING
-            for name, content in files.items():
-                (incoming / name).parent.mkdir(parents=True, exist_ok=True)
-                (incoming / name).write_bytes(content)
-            # The list comes last, and by a rename: it is what says that the new files are whole.
-            (incoming / ".list").write_text(json.dumps(list(files)))
-            (incoming / ".list").replace(incoming / LISTING)
-            _move_in(folder)
+            yield
     except OSError as error:
         raise StepError(
             f"cannot write the report to {folder}: {error.strerror}. What was there is unchanged"
         ) from None
+
+
+def published(folder: Path) -> dict[str, bytes]:
+    """The content of each file in the folder that is ours, by name."""
+    names = (name for name in sorted(_ours(folder)) if (folder / name).is_file() and not _links(folder, name))
+    return {name: (folder / name).read_bytes() for name in names}
+
+
+def publish(folder: Path, files: Mapping[str, bytes], keep_inputs: bool = False) -> None:
+    """Put `files` in place of those that are ours. With `keep_inputs`, the study's input files stay."""
+    check_writable(folder, files)
+    with locked(folder):
+        ours, incoming = _ours(folder), folder / INCOMING
+        kept = {name: ours[name] for name in ours if keep_inputs and name.startswith(f"{INPUTS}/")}
+        replaced = {name: old for name, old in published(folder).items() if name not in kept}
+        edited = {
+            name: old
+            for name, old in replaced.items()
+            if old != files.get(name) and _checksum(old) != ours[name]
+        }
+        if edited:
+            _set_aside(folder, edited, certain=all(ours[name] for name in edited))
+        _write(incoming, files)
+        # The list comes last, and by a rename: it is what says that the new files are whole.
+        listing = kept | {name: _checksum(content) for name, content in files.items()}
+        (incoming / ".list").write_text(json.dumps(listing))
+        (incoming / ".list").replace(incoming / LISTING)
+        _move_in(folder)
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def _set_aside(folder: Path, edited: Mapping[str, bytes], certain: bool) -> None:
+    """Without checksums it is not `certain` that they were edited, but only a copy is safe."""
+    places = (folder / EDITED / str(number) for number in itertools.count(1))
+    place = next(place for place in places if not place.exists() and not place.is_symlink())
+    _write(place, edited)
+    if certain:
+        message = f"{', '.join(edited)} had been edited. The edited version is now in {place}"
+    else:
+        message = f"The old report had no checksums to show any edits, so its files are kept in {place}"
+    logging.getLogger("studyrunner").warning(printable(message))
 
 
 def _move_in(folder: Path) -> None:
@@ -106,9 +148,9 @@ def _move_in(folder: Path) -> None:
     if names := _listed(incoming):
         for name in names:
             if (incoming / name).exists():
-                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (incoming / name).replace(folder / name)
-        for name in set(_listed(folder)) - set(names):
+        for name in _listed(folder).keys() - names.keys():
             (folder / name).unlink(missing_ok=True)
         (incoming / LISTING).replace(folder / LISTING)
     shutil.rmtree(incoming, ignore_errors=True)

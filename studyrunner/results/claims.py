@@ -11,17 +11,15 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Scope, Source
 from studyrunner.results.intervals import estimate
 from studyrunner.results.records import ClaimResult, Estimate, Measured
-from studyrunner.spec.checks.claims import EVERY, matches
+from studyrunner.spec.checks.claims import EVERY, meant
 from studyrunner.spec.study import Claim
 
 
 def _find(metrics: Sequence[Measured], analysis: str, metric: str, where: dict[str, Any]) -> list[Measured]:
-    found = [
-        m
-        for m in metrics
-        if (m.analysis, m.metric) == (analysis, metric)
-        and all(key in m.where and matches(wanted, m.where[key]) for key, wanted in where.items())
-    ]
+    found = [m for m in metrics if (m.analysis, m.metric) == (analysis, metric)]
+    for key, wanted in where.items():
+        named = meant(wanted, (m.where[key] for m in found if key in m.where))
+        found = [m for m in found if m.where.get(key) in named]
     if not found:
         raise StepError(
             f"{analysis}.{metric} has no such value: its step failed or was not run, or a coordinate is wrong"

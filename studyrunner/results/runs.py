@@ -14,11 +14,7 @@ from studyrunner.results.intervals import estimate
 from studyrunner.results.records import Measured, Table, VerdictResult, Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.models import Model
-from studyrunner.spec.variants import Variant, label
-
-
-def shown(value: str | int | float) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+from studyrunner.spec.variants import Variant, label, shown
 
 
 def named(where: Where) -> str:

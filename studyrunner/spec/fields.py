@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import typing
 from collections.abc import Iterator
@@ -26,9 +25,11 @@ from pydantic import (
 from studyrunner.errors import Place, StepError
 from studyrunner.expr import FUNCTIONS, Expr, constant, parse
 from studyrunner.expr.parse import NAME
-from studyrunner.spec.imports import imported
+from studyrunner.spec.files import INPUTS, File, listed_inputs
+from studyrunner.spec.imports import snapshot_of_file
 from studyrunner.spec.reading.document import Keys
 
+T = typing.TypeVar("T")
 GIVEN = ("pi", "t", "dt", "step", "obs", "pred")
 
 
@@ -55,19 +56,23 @@ class Spec(BaseModel):
 
     def expressions(self) -> Iterator[tuple[Keys, Expr]]:
         """Every expression in it, with its path."""
-        return _expressions(self, ())
+        return _held(self, Expr, ())
+
+    def data_files(self) -> list[File]:
+        """Every file that it names, other than Python."""
+        return [file for _, file in _held(self, File, ()) if not file.code]
 
     def settings(self) -> dict[str, Any]:
         """The settings that results depend on, as JSON."""
         return self.model_dump(mode="json", exclude={"title", "text"})
 
 
-def _expressions(value: Any, keys: Keys) -> Iterator[tuple[Keys, Expr]]:
-    if isinstance(value, Expr):
+def _held(value: Any, kind: type[T], keys: Keys) -> Iterator[tuple[Keys, T]]:
+    if isinstance(value, kind):
         yield keys, value
     elif isinstance(value, BaseModel | dict | list):
         for key, child in enumerate(value) if isinstance(value, list) else dict(value).items():
-            yield from _expressions(child, (*keys, key))
+            yield from _held(child, kind, (*keys, key))
 
 
 @dataclass
@@ -76,55 +81,51 @@ class Reading:
 
     trust_code: bool = False
     known: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    files: dict[Place, File] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class File:
-    """A file that a study names. For Python, `name` is what to take from it, `beside` lists the modules
-    that it imports from its own folder, and the digest covers those too."""
-
-    path: Path
-    digest: str
-    name: str = ""
-    beside: tuple[Path, ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.path.name}{self.name and ':'}{self.name} (sha256 {self.digest[:16]})"
-
-
-def digest_of(paths: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+    files: dict[tuple[Place, str], File] = field(default_factory=dict)  # by where and how each is named
+    installed: dict[tuple[str, str], File] = field(default_factory=dict)  # plug-ins, by group and name
 
 
 def locate(value: Any, reading: Reading | None, code: bool = False) -> File:
+    """The file that a value names, relative to the study file that it is written in. With `code`, it is
+    written as file.py:name. One reading gives the same content every time."""
     if not isinstance(value, str):
         raise ValueError("give a file's path")
+    reading = reading or Reading()
     place = getattr(value, "place", Place(""))
-    if reading and place in reading.files and place.line:
-        return reading.files[place]
+    if (place, value) in reading.files:
+        return reading.files[place, value]
     text, name = value.rpartition(":")[::2] if code else (value, "")
     if code and not (text.endswith(".py") and name.isidentifier()):
         raise ValueError("write file.py:name")
-    folder = Path() if place.file.startswith("--set") else Path(place.file).parent
     try:
-        path = (folder / text).expanduser().resolve()
-        if not path.is_file():
-            raise ValueError(f"no such file: {folder / text}")
-        beside = imported(path) if code else ()
-        digest = digest_of([path, *beside])
+        path = _existing(Path() if place.file.startswith("--set") else Path(place.file).parent, text)
+        found = (
+            File.of_code(path, name, snapshot_of_file(path, reading.trust_code))
+            if code
+            else File.of_data(path)
+        )
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from None
-    except (SyntaxError, RuntimeError, ImportError) as error:
+    except (SyntaxError, RuntimeError) as error:
         raise ValueError(f"cannot be read: {error}") from None
-    found = File(path, digest, name, beside)
-    if reading:
-        reading.files[place] = found
+    reading.files[place, str(value)] = found
     return found
+
+
+def _existing(folder: Path, text: str) -> Path:
+    """The file's place. A report's study finds its files among the report's inputs."""
+    path = folder / Path(text).expanduser()
+    if path.is_file():
+        return path.resolve()
+    listed, tail = listed_inputs(folder), re.sub(r"^(\.\./)+", "", text)
+    name = tail if tail in listed else next((name for name in listed if name.endswith(f"/{tail}")), None)
+    if name is None:
+        raise ValueError(f"no such file: {path}")
+    if not (kept := folder / INPUTS / name).is_file():
+        raise ValueError(
+            f"the report does not hold this file. Put it at {kept}; its SHA-256 is {listed[name]}"
+        )
+    return kept.resolve()
 
 
 def _expression_text(value: Any) -> str:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import importlib.util
-import inspect
-import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
 from pydantic import BeforeValidator, PrivateAttr, ValidationInfo
 
-from studyrunner.errors import StepError, suggest
-from studyrunner.spec.fields import File, Invalid, Reading, Spec, digest_of, locate, option
+from studyrunner.errors import Place, suggest
+from studyrunner.spec.fields import Invalid, Reading, Spec, locate, option
+from studyrunner.spec.files import File
+from studyrunner.spec.imports import snapshot_of_file, snapshot_of_installed
+from studyrunner.spec.loading import import_from
 
 UNTRUSTED = "this runs Python code. Read the file, then pass --trust-code"
 _BUILT_IN: dict[str, dict[str, type[Plugin]]] = {}
@@ -36,10 +35,12 @@ class Plugin(Spec):
 
     @classmethod
     def built_in(cls) -> dict[str, Any]:
+        """The classes that studyrunner has, by name."""
         return _BUILT_IN.get(cls.group, {})
 
     @classmethod
     def installed(cls) -> dict[str, Any]:
+        """The entry points of other packages, by name."""
         from importlib.metadata import entry_points
 
         return {point.name: point for point in entry_points(group=f"studyrunner.{cls.group}")}
@@ -56,17 +57,22 @@ class Plugin(Spec):
         if ":" in name and not reading.trust_code:
             raise Invalid(UNTRUSTED, "type")
         try:
-            if ":" in name:
-                file = locate(name, reading, code=True)
-                found = load_name(file)
-            else:
-                found = cls.installed()[name].load()
-                file = _installed_source(found)
+            file = _users_file(name, reading) if ":" in name else cls._installed_file(name, reading)
+            found = file.load()
         except Exception as error:
             raise Invalid(f"cannot be loaded: {error}", "type") from None
         if not (isinstance(found, type) and issubclass(found, cls)):
             raise Invalid(f"must name a subclass of studyrunner.plugin.{cls.__name__}", "type")
         return found, file
+
+    @classmethod
+    def _installed_file(cls, name: str, reading: Reading) -> File:
+        if (cls.group, name) not in reading.installed:
+            point = cls.installed()[name]
+            file = File.of_code(Path(point.module), point.attr, snapshot_of_installed(point.module))
+            code = snapshot_of_installed(point.module, also=_implementation(file))
+            reading.installed[cls.group, name] = File.of_code(file.path, file.name, code)
+        return reading.installed[cls.group, name]
 
     @classmethod
     def choose(cls, data: Any, reading: Reading, default: str | None = None) -> Self:
@@ -75,12 +81,16 @@ class Plugin(Spec):
             raise ValueError("give a mapping with a type and its options")
         name = data.get("type", default)
         declared, file = cls.declaration(name, reading)
+        if file and ":" in str(name):
+            name = f"{file.path.name}:{file.name}"  # its folder is no setting, and may be private
         chosen = declared.model_validate(data | {"type": name}, context=reading)
         chosen._file = file
         return chosen
 
     @classmethod
     def chooser(cls, default: str | None = None) -> BeforeValidator:
+        """A validator for a field that holds any plug-in of this kind."""
+
         def validate(data: Any, info: ValidationInfo) -> Any:
             return data if isinstance(data, cls) else cls.choose(data, info.context or Reading(), default)
 
@@ -92,59 +102,50 @@ class Plugin(Spec):
         return (cls.__doc__ or "").strip().partition("\n")[0]
 
     def module(self) -> ModuleType:
-        return importlib.import_module(self.implementation or self.__class__.__module__)
+        """The module that does its work."""
+        name = self.implementation or self.__class__.__module__
+        return (
+            import_from(self._file.code, name)
+            if self._file and self._file.code
+            else importlib.import_module(name)
+        )
+
+    def _python_files(self) -> list[File]:
+        return [file for file in (self._file, *dict(self).values()) if isinstance(file, File) and file.code]
 
     def modules(self) -> tuple[str, ...]:
         """The modules of studyrunner from which all of its code is imported."""
-        names = self.__class__.__module__, self.implementation
-        return tuple(name for name in names if name.startswith("studyrunner."))
+        names = {self.__class__.__module__, self.implementation}
+        names.update(*(file.code.ours for file in self._python_files() if file.code))
+        return tuple(sorted(name for name in names if name.startswith("studyrunner.")))
 
-    def source(self) -> str:
-        """Identifies the user's code behind it; empty for a built-in one."""
-        return self._file.digest if self._file else ""
+    def source(self) -> list[str]:
+        """A digest for each snapshot of the user's code behind it; none for a built-in one."""
+        return [file.digest for file in self._python_files()]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker cannot import a class from the user's file by name: it loads the file itself.
-        origin = self._file if ":" in self.type else self.__class__
-        return _restore, (origin, dict(self), self._file)
+        # A worker cannot import a class of the user's by name: it runs the snapshot itself.
+        return _restore, (self._file or self.__class__, dict(self))
 
 
-def _installed_source(declared: Any) -> File:
-    """An installed plug-in's source is the whole of its top-level package."""
-    home = Path(sys.modules[declared.__module__.partition(".")[0]].__file__ or inspect.getfile(declared))
-    paths = sorted(home.parent.rglob("*.py")) if home.name == "__init__.py" else [home]
-    return File(home, digest_of(paths))
+def _users_file(value: str, reading: Reading) -> File:
+    """The file that file.py:Class names, with the class's `implementation` in its snapshot."""
+    file = locate(value, reading, code=True)
+    if also := _implementation(file):
+        file = File.of_code(file.path, file.name, snapshot_of_file(file.path, True, also))
+        reading.files[getattr(value, "place", Place("")), str(value)] = file
+    return file
 
 
-def _restore(origin: Any, fields: dict[str, Any], file: File | None) -> Plugin:
-    plugin = (load_name(origin) if isinstance(origin, File) else origin).model_construct(**fields)
-    plugin._file = file
+def _implementation(file: File) -> list[str]:
+    """The module that the file's class names as its `implementation`, unless the snapshot has it."""
+    name = getattr(file.load(), "implementation", "")
+    return [name] if name and file.code and name not in file.code.modules else []
+
+
+def _restore(origin: File | type[Plugin], fields: dict[str, Any]) -> Plugin:
+    if not isinstance(origin, File):
+        return origin.model_construct(**fields)
+    plugin: Plugin = origin.load().model_construct(**fields)
+    plugin._file = origin
     return plugin
-
-
-def load_name(file: File) -> Any:
-    """Run the user's file, once for each content it has had, and take one name from it."""
-    module_name = f"studyrunner_user_{file.digest[:16]}"
-    if module_name not in sys.modules:
-        # Python trusts its bytecode and module caches when a file keeps its size and date.
-        for path in (file.path, *file.beside):
-            with contextlib.suppress(OSError):
-                Path(importlib.util.cache_from_source(str(path))).unlink()
-        stale = set(map(str, file.beside))
-        for name in [name for name, m in sys.modules.items() if vars(m or sys).get("__file__", "") in stale]:
-            del sys.modules[name]
-        spec = importlib.util.spec_from_file_location(module_name, file.path)
-        assert spec and spec.loader
-        sys.path.insert(0, str(file.path.parent))
-        importlib.invalidate_caches()
-        sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[module_name]
-            raise
-    module = sys.modules[module_name]
-    if not hasattr(module, file.name):
-        public = [name for name in vars(module) if not name.startswith("_")]
-        raise StepError(f'{file.path.name} does not define "{file.name}". {suggest(file.name, public)}')
-    return getattr(module, file.name)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import hashlib
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from typing import NamedTuple
 
@@ -14,17 +16,20 @@ class Synopsis(NamedTuple):
     """`digest` ignores comments, docstrings and layout.
 
     `imports` are dotted names, with a leading dot for each level of a relative import. `from a import b`
-    gives `a.b`, as the file does not say whether `b` is a module. Imports inside functions count.
+    gives `a.b`, as the file does not say whether `b` is a module. Imports inside functions count, and
+    so do calls of `import_module`. It `computes_imports` if such a call is given anything but a full name.
     """
 
     digest: str
     imports: list[str]
+    computes_imports: bool = False
 
 
 def synopsis_of(source: bytes, filename: str, without: Collection[str] = ()) -> Synopsis:
     """The synopsis of this source, as if it had no function with a name in `without`."""
     tree = ast.parse(source, filename)
     imports: list[str] = []
+    computes_imports = False
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [statement for statement in body if _runs(statement, without)]
@@ -34,7 +39,19 @@ def synopsis_of(source: bytes, filename: str, without: Collection[str] = ()) -> 
         elif isinstance(node, ast.ImportFrom):
             parent = "." * node.level + (f"{node.module}." if node.module else "")
             imports += [parent + alias.name for alias in node.names]
-    return Synopsis(hashlib.sha256(ast.dump(tree).encode()).hexdigest(), sorted(set(imports)))
+        elif isinstance(node, ast.Call) and _called(node) in ("import_module", "__import__"):
+            match node.args:
+                case [ast.Constant(value=str(name))]:
+                    imports.append(name)
+                case _:
+                    computes_imports = True
+    return Synopsis(
+        hashlib.sha256(ast.dump(tree).encode()).hexdigest(), sorted(set(imports)), computes_imports
+    )
+
+
+def _called(call: ast.Call) -> str | None:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", None)
 
 
 def _runs(statement: ast.stmt, without: Collection[str]) -> bool:
@@ -48,13 +65,31 @@ def _runs(statement: ast.stmt, without: Collection[str]) -> bool:
     return True
 
 
+def _distributions(module: str) -> list[metadata.Distribution]:
+    """The installed packages that have this top-level module."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        return [metadata.distribution(module)]
+    # It is installed under another name, which is slow to look up.
+    return [metadata.distribution(name) for name in sorted(set(_providers(tuple(sys.path)).get(module, [])))]
+
+
+@functools.lru_cache(maxsize=1)
+def _providers(path: tuple[str, ...]) -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
+
+
 @functools.cache
 def library_version(module: str) -> str:
     """The version of the installed library that has this top-level module; empty if there is none."""
-    try:
-        return metadata.version(module)
-    except metadata.PackageNotFoundError:  # it is installed under another name, which is slow to look up
-        return " ".join(sorted(map(metadata.version, _distributions().get(module, []))))
+    return " ".join(found.version for found in _distributions(module))
 
 
-_distributions = functools.cache(metadata.packages_distributions)
+def library_release(module: str) -> str:
+    """Likewise, with a hash of its Python as installed: a lab's own package often changes under one version."""
+    return " ".join(f"{found.version}+{_installed_hash(found)}" for found in _distributions(module))
+
+
+def _installed_hash(found: metadata.Distribution) -> str:
+    lines = (found.read_text("RECORD") or "").splitlines()
+    python = sorted(line for line in lines if ".py," in line and not line.startswith(".."))  # not scripts
+    return hashlib.sha256("".join(python).encode()).hexdigest()[:16]

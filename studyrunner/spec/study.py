@@ -13,7 +13,6 @@ from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.fields import (
     DataFile,
     Expression,
-    File,
     Invalid,
     Number,
     Spec,
@@ -22,6 +21,7 @@ from studyrunner.spec.fields import (
     one_or_more,
     option,
 )
+from studyrunner.spec.files import File
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading.document import Entry, Keys
@@ -59,6 +59,10 @@ class ReportOptions(Spec):
         [], "Jinja files (.html.j2, .md.j2) that extend report.html.j2 or report.md.j2."
     )
     figures: list[Literal["pdf", "svg"]] = option([], "More formats for the figures, besides PNG.")
+    copy_inputs: StrictBool = option(
+        True,
+        "Copy the study's Python, recordings, weights and templates into the report folder, so that it can be run elsewhere.",
+    )
     labels: dict[Text, Text] = option(
         {}, "Words to show for a name or an expression in headers, legends and axes, as name: words."
     )
@@ -121,7 +125,7 @@ class Study:
     report: ReportOptions
     profile: str | None
     document: Entry = field(repr=False)
-    files: dict[Place, File] = field(repr=False)
+    files: dict[tuple[Place, str], File] = field(repr=False)
     columns: dict[str, dict[str, str]] = field(repr=False)  # for each system of recordings, name: header
 
     def written(self, section: str) -> list[str]:

@@ -13,12 +13,16 @@ T = TypeVar("T", bound=Spec)
 Coordinates = dict[str, str | int | float]
 
 
+def shown(value: str | int | float) -> str:
+    """A coordinate as text. A number gets six digits, or as many more as tell it from every other number."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:g}" if float(f"{value:g}") == value else repr(float(value))
+
+
 def label(name: str, coordinates: Coordinates) -> str:
     """A name with its coordinates, as in `small (layers=2)`."""
-    point = ", ".join(
-        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
-        for key, value in coordinates.items()
-    )
+    point = ", ".join(f"{key}={shown(value)}" for key, value in coordinates.items())
     return f"{name} ({point})" if point and name else name or point
 
 

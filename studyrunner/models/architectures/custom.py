@@ -11,13 +11,12 @@ from torch import Tensor, nn
 from studyrunner.errors import StepError, suggest
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.spec.models import Python
-from studyrunner.spec.plugins import load_name
 
 
 class Core(nn.Module):
     def __init__(self, options: Python, features: int, outputs: int, context: int) -> None:
         super().__init__()
-        self.module = load_name(options.build)(features=features, context=context, **options.options)
+        self.module = options.build.load()(features=features, context=context, **options.options)
         if not isinstance(self.module, nn.Module):
             raise StepError(
                 f"{options.build.name} must return a torch.nn.Module, not {type(self.module).__name__}"

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from studyrunner.errors import suggest
 from studyrunner.spec.analysis import Analysis, Metric
-from studyrunner.spec.study import Claim, Study, Variant
+from studyrunner.spec.study import Claim, Study
+from studyrunner.spec.variants import Variant, shown
 
 EVERY = "*"  # as a coordinate's value: all of them, as a vector
 Rows = list[dict[str, Sequence[Any] | None]]  # for each coordinate its values, or None if only a run can tell
 
 
-def matches(wanted: Any, value: Any) -> bool:
-    if isinstance(wanted, str) or isinstance(value, str):
-        return wanted in (EVERY, value)
-    return math.isclose(wanted, value, rel_tol=1e-9)
+def meant(wanted: Any, values: Iterable[Any]) -> set[Any]:
+    """Those of a coordinate's values that a claim's `wanted` names. A number names the nearest one, if the
+    two agree to nine digits."""
+    if isinstance(wanted, str):
+        return {value for value in values if wanted in (EVERY, value)}
+    close = [
+        value for value in values if not isinstance(value, str) and math.isclose(wanted, value, rel_tol=1e-9)
+    ]
+    return {min(close, key=lambda value: abs(value - wanted))} if close else set()
 
 
 def check_claim(study: Study, claim: Claim) -> Iterator[str]:
@@ -73,12 +79,11 @@ def _select(rows: Rows, where: dict[str, Any], name: str) -> Iterator[str]:
         if not any(key in row for row in rows):
             yield f'unknown coordinate "{key}". {suggest(key, dict.fromkeys(k for row in rows for k in row))}'
             return
-        kept = [
-            r for r in rows if key in r and (r[key] is None or any(matches(wanted, v) for v in r[key] or ()))
-        ]
+        named = meant(wanted, _values(rows, key))
+        kept = [row for row in rows if key in row and (row[key] is None or named & set(row[key] or ()))]
         if not kept:
-            shown = f"{wanted:g}" if isinstance(wanted, float) else wanted
-            yield f'unknown {key} "{shown}". {suggest(shown, _values(rows, key))}'
+            known = map(shown, _values(rows, key))
+            yield f'unknown {key} "{shown(wanted)}". {suggest(shown(wanted), known)}'
             return
         rows = kept
     for key in dict.fromkeys(key for row in rows for key in row if key not in where):
