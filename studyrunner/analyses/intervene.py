@@ -18,7 +18,7 @@ from studyrunner.results.layout import merged_figures, sweep_figure
 from studyrunner.results.records import Section
 from studyrunner.results.runs import Run, Runs, grouped, named, shown
 from studyrunner.spec.analyses import Intervene
-from studyrunner.systems.counterfactuals import Counterfactual, next_observation
+from studyrunner.systems.counterfactuals import next_observation
 
 
 def analyse(subject: Subject, options: Intervene) -> Findings:
@@ -36,12 +36,11 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
             )
     data, rows, steps = held_out.data, held_out.rows, held_out.steps
     target = torch.from_numpy(next_observation(data, rows, steps, changes))
-    other = Counterfactual(data, rows, steps, changes, torch).scope()
 
     def error(pred: Tensor) -> float:
         return held_out.average(held_out.error(pred, target))
 
-    worlds = [targets.under(intermediates(held_out, world), held_out) for world in (other, held_out.world)]
+    worlds = [targets.under(intermediates(held_out, world), held_out) for world in (changes, {})]
     findings = Findings(notes=targets.notes)
     for hypothesis in subject.hypotheses:
         where, columns = about(hypothesis), targets.independent(hypothesis.label)

@@ -34,10 +34,11 @@ def rotation_score(maps: Tensor) -> Tensor:
 
 def hypothesis_maps(samples: Samples, hypothesis: Hypothesis) -> Tensor:
     """(sample, lag, output, feature), with zeros for the lags that it does not use."""
-    scope, size = samples.world.within(hypothesis.local), samples.obs.shape[2]
+    fitted, size = samples.fitted(hypothesis), samples.obs.shape[2]
+    values = fitted.on_data(samples)
     maps = samples.obs.new_zeros(len(samples), max(samples.context, len(hypothesis.linear_map)), size, size)
-    for lag, expr in enumerate(hypothesis.linear_map):
-        if (value := scope(expr)).ndim == 2:
+    for lag, expr in enumerate(fitted.algorithm.linear_map):
+        if (value := values(expr)).ndim == 2:
             value = value[..., None, None] * torch.eye(size)
         if value.shape[2:] != (size, size):
             raise StepError(

@@ -7,6 +7,6 @@ from studyrunner.spec.analyses import Measure
 
 
 def analyse(subject: Subject, options: Measure) -> Findings:
-    findings, samples = Findings(), subject.samples(options)
+    findings, samples = Findings(), subject.samples(options).beyond_fit()
     measure(findings, samples, options, samples.scope)
     return findings

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.sampling.derivatives import last_predictions
-from studyrunner.analyses.sampling.predictors import fed, prediction
+from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
+from studyrunner.errors import StepError
 from studyrunner.results.figures import OWN, Figure, Panel, Series, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import median_band
@@ -20,7 +21,6 @@ from studyrunner.results.layout import merged_figures, sweep_figure
 from studyrunner.results.records import Section
 from studyrunner.results.runs import Runs
 from studyrunner.spec.analyses import Rollout
-from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.systems.trajectories import Trajectories
 
 FAR = 1e6  # times the data's spread: the error that a diverged rollout counts as
@@ -45,10 +45,13 @@ def roll(
     return path, torch.where(torch.from_numpy(free), torch.cat(clean, 2), path)
 
 
-def _hypothesis(
-    spec: Hypothesis, data: Trajectories, rows: np.ndarray, step: np.ndarray, past: Tensor
-) -> Tensor:
-    return prediction(spec, fed(spec, data, rows, step, past), past.shape[2])[:, 0].expand(len(past), -1)
+def _hypothesis(fitted: Fitted, rows: np.ndarray, step: np.ndarray, past: Tensor) -> Tensor:
+    predicts = fitted.algorithm.predicts
+    if fitted.algorithm.span_of([predicts]).first >= past.shape[1]:
+        raise StepError(f"this looks further back than the {past.shape[1]} steps it is given", str(predicts))
+    prediction = fitted.on_observations(past, rows, step[:, 0], last=True).prediction
+    assert prediction is not None
+    return prediction[:, 0]
 
 
 def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +68,7 @@ def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarra
 def analyse(subject: Subject, options: Rollout) -> Findings:
     assert options.steps and options.history
     history, steps, network = options.history, options.steps, subject.network
-    samples = subject.samples(options, context=history, ahead=steps - 1)
+    samples = subject.samples(options, context=history, ahead=steps - 1).beyond_fit()
     data, keep = samples.data, samples.mask[:, 0].numpy()
     row, start = _example(samples, options, history + steps)
     rows, starts = np.append(samples.rows[keep], row), np.append(samples.starts[keep], start)
@@ -79,7 +82,7 @@ def analyse(subject: Subject, options: Rollout) -> Findings:
         )
     ]
     contenders += [
-        (about(h), h.label, f"hypothesis:{h.name}", functools.partial(_hypothesis, h.spec, data))
+        (about(h), h.label, f"hypothesis:{h.name}", functools.partial(_hypothesis, samples.fitted(h.spec)))
         for h in subject.hypotheses
     ]
     findings, curves, paths = Findings(), [], []

@@ -12,7 +12,6 @@ from studyrunner.engine.simulate import Simulate
 from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.engine.train import Train
-from studyrunner.expr import Expr
 from studyrunner.grouping import grouped
 from studyrunner.results.findings import Findings
 from studyrunner.results.runs import Run, Runs
@@ -52,9 +51,9 @@ class Analyse(Step):
         return [self.analysis.spec]
 
     @property
-    def predictions(self) -> dict[str, tuple[dict[str, Expr], Expr]]:
-        """For each hypothesis in `called`, its local names and its prediction."""
-        return {h.name: (h.spec.local, h.spec.predicts) for h in self.called if h.spec.predicts}
+    def predictions(self) -> dict[str, Hypothesis]:
+        """The hypotheses in `called`, by name."""
+        return {hypothesis.name: hypothesis.spec for hypothesis in self.called}
 
     def settings(self) -> Any:
         return (

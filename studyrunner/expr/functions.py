@@ -7,6 +7,7 @@ have length 1. The axes after them are the user's: none for a scalar, one for a 
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ import numpy as np
 from studyrunner.errors import StepError
 
 Array = Any  # a NumPy array or a torch tensor; `xp` is its module
-Kind = Literal["pure", "draw", "shift", "reduction", "model"]
+Kind = Literal["pure", "draw", "shift", "reduction", "model", "hypothesis"]
 MAX_LENGTH = 1024  # of a vector, or of a matrix's side
 MANY = 64
 
@@ -114,6 +115,34 @@ def expm(xp: Any, matrix: Array) -> Array:
 
         return scipy.linalg.expm(_need(matrix, 2, square=True))
     return xp.linalg.matrix_exp(_need(matrix, 2, square=True).contiguous())
+
+
+def _solve(xp: Any, matrix: Array, right: Array) -> Array:
+    if right.ndim == 2 or right.shape[2] != _need(matrix, 2, square=True).shape[2]:
+        raise StepError(f"cannot solve {describe(matrix)} for {describe(right)}")
+    matrix, right = _share_batch(xp, (matrix, right))
+    return (
+        xp.linalg.solve(matrix, right)
+        if right.ndim == 4
+        else xp.linalg.solve(matrix, right[..., None])[..., 0]
+    )
+
+
+def _softmax(xp: Any, value: Array) -> Array:
+    if value.ndim == 2:
+        raise StepError("needs a vector or a matrix, not a scalar")
+    weights = xp.exp(value - xp.amax(value, -1)[..., None])
+    return weights / weights.sum(-1)[..., None]
+
+
+def _eigvals(xp: Any, matrix: Array, part: str = "real") -> Array:
+    # Both libraries refuse a whole batch for one matrix that is not finite.
+    finite = xp.isfinite(entries(xp, _need(matrix, 2, square=True))).all(2)[..., None]
+    values = xp.linalg.eigvals(xp.where(finite[..., None], matrix, 0))
+    take = np.take_along_axis if xp is np else xp.take_along_dim
+    for key in (xp.imag, xp.real):
+        values = take(values, xp.argsort(key(values), stable=True), 2)
+    return xp.where(finite, getattr(xp, part)(values), np.nan)
 
 
 def _diag(xp: Any, value: Array) -> Array:
@@ -221,6 +250,18 @@ def _declare(usage: str, doc: str, apply: Callable[..., Array] | None, kind: Kin
 
 
 _ENTRYWISE = "sin cos tan asin acos atan sinh cosh tanh exp log log10 sqrt abs sign floor ceil round"
+_FOR_HYPOTHESES = {
+    "recall(key, value, width, where=window, most=all)": "The mean of value over the window's earlier steps, weighted by a Gaussian of that width in the distance between their key and the present one; width 0 takes the nearest. With `'train'`, over the training split, or a sample of at `most` so many of its steps.",
+    "lags(q, n)": "q at this step and at the n - 1 before it, in one vector, newest first.",
+    "context()": "The model's context.",
+    "target()": "What the model is to predict at this step: `next(obs)`, or the predicted tokens.",
+    "shown()": "What the model has just been shown: `obs`, or this step's tokens before the first predicted one.",
+    "train_mean(q)": "Each entry's mean over the training split.",
+    "train_std(q)": "Each entry's standard deviation there, or 1 if it is constant.",
+    "rate(obs)": "The time derivative that the system's equations give for this observation.",
+    "acceleration(obs, before)": "The second derivative. The observation one step `before` gives any velocities that are not observed.",
+    "flow(obs, before)": "The next observation under the system's equations, solved exactly.",
+}
 _TABLE = [
     *(_declare(f"{name}(x)", "Entry by entry.", _each(name)) for name in _ENTRYWISE.split()),
     _declare("atan2(y, x)", "The angle of the point (x, y).", _each("atan2")),
@@ -237,6 +278,18 @@ _TABLE = [
     _declare("trace(M)", "The diagonal's sum.", lambda xp, m: _diag(xp, _need(m, 2)).sum(2)),
     _declare("det(M)", "The determinant.", lambda xp, m: xp.linalg.det(_need(m, 2, square=True))),
     _declare("inv(M)", "The inverse.", lambda xp, m: xp.linalg.inv(_need(m, 2, square=True))),
+    _declare("solve(M, b)", "The x with M @ x = b, for a vector or a matrix b.", _solve),
+    _declare(
+        "eigvals(M, part='real')",
+        "The eigenvalues' `'real'` parts, `'imag'` parts or `'abs'` values, in order of real part, least first.",
+        _eigvals,
+    ),
+    _declare("softmax(v)", "exp(v), scaled to sum to 1; for a matrix, row by row.", _softmax),
+    _declare(
+        "size(v)",
+        "The number of entries.",
+        lambda xp, v: xp.full((1, 1), math.prod(v.shape[2:]), dtype=xp.float64),
+    ),
     _declare("transpose(M)", "Rows as columns.", lambda xp, m: xp.swapaxes(_need(m, 2), 2, 3)),
     _declare("expm(M)", "The matrix exponential.", expm),
     _declare(
@@ -286,5 +339,6 @@ _TABLE = [
     _declare(
         "predicted(hypothesis)", "The next observation under a hypothesis, named in quotes.", None, "model"
     ),
+    *(_declare(usage, doc, None, "hypothesis") for usage, doc in _FOR_HYPOTHESES.items()),
 ]
 FUNCTIONS = {function.usage.partition("(")[0]: function for function in _TABLE}

@@ -21,6 +21,8 @@ _TOKEN = re.compile(
     rf"""(?P<text>'[^'\\]*'|"[^"\\]*")|(?P<number>(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"""
     rf"|(?P<name>{NAME})|(?P<power>\^)|(?P<space>\s+)|(?P<other>[^-+*/%@<>=!()\[\],.:])"
 )
+# Arguments that are words in quotes, by function and place, with the choices if they are fixed.
+_WORDS = {("predicted", 0): (), ("recall", 3): ("train",), ("eigvals", 1): ("real", "imag", "abs")}
 _OPERATORS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Pow: "^", ast.MatMult: "@",
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
@@ -183,10 +185,23 @@ class _Converter:
         allowed = {"size"} if function.kind == "draw" else set()
         if not function.fewest <= len(args) <= function.most or set(keywords) - allowed:
             raise StepError(f"call it as {function.usage}")
-        if name == "predicted":
-            return Node("call", name, (Node("text", self.label(args[0])),))
         converted = tuple((key, self.convert(value, depth + 1)) for key, value in keywords.items())
-        return Node("call", name, self.each(args, depth), converted)
+        parts = tuple(
+            self.word(name, place, arg) if (name, place) in _WORDS else self.convert(arg, depth + 1)
+            for place, arg in enumerate(args)
+        )
+        return Node("call", name, parts, converted)
+
+    def word(self, function: str, place: int, node: ast.expr) -> Node:
+        """An argument that is a word in quotes."""
+        choices = _WORDS[function, place]
+        if not choices:
+            return Node("text", self.label(node))
+        if not isinstance(node, ast.Constant) or node.value not in choices:
+            raise StepError(
+                f"argument {place + 1} of {function} can only be {' or '.join(map(repr, choices))}, in quotes"
+            )
+        return Node("text", node.value)
 
 
 def _chain(operator: str, parts: tuple[Node, ...]) -> Node:

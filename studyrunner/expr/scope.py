@@ -34,6 +34,14 @@ class Source:
     def call(self, name: str, args: list[Array], keywords: dict[str, Array]) -> Array:
         raise StepError(f"{name} cannot be used here")
 
+    def predicted(self, hypothesis: str) -> Array:
+        """The named hypothesis's prediction."""
+        raise StepError("predicted cannot be used here")
+
+    def reach_of_predicted(self, hypothesis: str) -> Reach:
+        """The steps that this prediction looks at."""
+        raise StepError("predicted cannot be used here")
+
     def metric(self, analysis: str, metric: str, where: dict[str, Any]) -> Array:
         raise StepError("only a claim can use a metric")
 
@@ -45,18 +53,18 @@ class Source:
 class Scope:
     """Evaluates expressions, computing each name once.
 
-    `predictions` holds, for `predicted('name')`, each hypothesis's local names and its expression.
+    A name comes from the `source` or else the `definitions`. With a `parent`, it comes from the
+    `definitions` or else the parent.
     """
 
     def __init__(
         self,
         source: Source,
         definitions: Definitions | None = None,
-        predictions: Mapping[str, tuple[Definitions, Expr]] | None = None,
         parent: Scope | None = None,
     ) -> None:
         self.source, self.xp, self.parent = source, source.xp, parent
-        self.definitions, self.predictions = definitions or {}, predictions or {}
+        self.definitions = definitions or {}
         self._values: dict[str, Array] = {}
         self._reaches: dict[str, Reach] = {}
         self._shifts: dict[int, Scope] = {}
@@ -72,12 +80,12 @@ class Scope:
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._values:
-            self._values[name] = self._resolve(name)
+            self._values[name] = self.resolve(name)
         return self._values[name]
 
     def within(self, definitions: Definitions, given: Mapping[str, Array] | None = None) -> Scope:
         """A scope with local names, which hide this one's but are not seen by them. `given` fixes some of their values."""
-        scope = Scope(self.source, definitions, self.predictions, self)
+        scope = Scope(self.source, definitions, self)
         scope._values.update(given or {})
         return scope
 
@@ -86,14 +94,14 @@ class Scope:
             self._shifts[steps] = (
                 self.parent.shifted(steps).within(self.definitions)
                 if self.parent
-                else Scope(self.source.shifted(steps), self.definitions, self.predictions)
+                else Scope(self.source.shifted(steps), self.definitions)
             )
         return self._shifts[steps]
 
     def number(self, value: float) -> Array:
         return self.xp.full((1, 1), value, dtype=self.xp.float64)
 
-    def _resolve(self, name: str) -> Array:
+    def resolve(self, name: str) -> Array:
         if self.parent:
             return self(self.definitions[name]) if name in self.definitions else self.parent[name]
         if (given := self.source.value(name)) is not None:
@@ -110,6 +118,8 @@ class Scope:
         match node.kind:
             case "number":
                 return self.number(node.value)
+            case "text":
+                return node.value
             case "name":
                 return self[node.value]
             case "operator":
@@ -119,15 +129,14 @@ class Scope:
             case "metric":
                 analysis, metric, where = node.value
                 return self.source.metric(analysis, metric, dict(where))
-        return self._call(node)
+        return self.call(node)
 
-    def _call(self, node: Node) -> Array:
+    def call(self, node: Node) -> Array:
         function = FUNCTIONS[node.value]
         if function.kind == "shift":
-            return self.shifted(self._steps(node)).evaluate(node.args[0])
+            return self.shifted(self.steps_of(node)).evaluate(node.args[0])
         if node.value == "predicted":
-            scope, expr = self._prediction(node)
-            return scope(expr)
+            return self.source.predicted(node.args[0].value)
         if node.value == "block":
             rows = node.args[0]
             if any((part.kind, part.value) != ("operator", "list") for part in (rows, *rows.args)):
@@ -163,17 +172,10 @@ class Scope:
                     raise StepError(f"{describe(value)} has no index {position}; the first is 0")
         return value[tuple(index)]
 
-    def _steps(self, node: Node) -> int:
+    def steps_of(self, node: Node) -> int:
+        """How many steps later a call of prev or next looks; below 0 for earlier."""
         steps = whole(self.evaluate(node.args[1]), "the number of steps", 0) if node.args[1:] else 1
         return steps if node.value == "next" else -steps
-
-    def _prediction(self, node: Node) -> tuple[Scope, Expr]:
-        if self.parent:
-            return self.parent._prediction(node)
-        if node.args[0].value not in self.predictions:
-            raise StepError("predicted cannot be used here")
-        definitions, expr = self.predictions[node.args[0].value]
-        return self.within(definitions), expr
 
     def reach(self, *exprs: Expr) -> Reach:
         """How far the expressions look back and ahead, which says which samples lack a neighbour."""
@@ -192,10 +194,9 @@ class Scope:
             return self._reaches[node.value]
         if node.kind == "call":
             if node.value == "predicted":
-                scope, expr = self._prediction(node)
-                return scope.reach(expr)
+                return self.source.reach_of_predicted(node.args[0].value)
             if FUNCTIONS[node.value].kind == "shift":
-                (back, ahead), steps = self._reach(node.args[0]), self._steps(node)
+                (back, ahead), steps = self._reach(node.args[0]), self.steps_of(node)
                 return back + steps, ahead + steps
         return self._widest(node.args)
 

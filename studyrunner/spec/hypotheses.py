@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from studyrunner.expr import Expr, parse
+from studyrunner.expr import Expr, Node, parse
 from studyrunner.spec.fields import Definitions, Expression, Invalid, Spec, Text, option
 from studyrunner.spec.systems import System, closure
 
@@ -15,9 +15,15 @@ from studyrunner.spec.systems import System, closure
 class Hypothesis(Spec):
     """A candidate algorithm."""
 
+    from_library: ClassVar[bool] = False
+
     title: Text = option("", "A heading for the report.")
     text: Text = option("", "A paragraph for the report.")
     system: Text = option("", "Apply it only to this system's models.")
+    start: Definitions = option(
+        {}, "Memory: values before the window's first step, for local names that use their own `prev`."
+    )
+    fit: Definitions = option({}, "Constants to fit to each model's predictions, with their first guesses.")
     define: Definitions = option({}, "Local names that are not themselves looked for.")
     intermediates: Definitions = option({}, "What the algorithm would have to compute.")
     predicts: Expression | None = option(None, "Its next observation.")
@@ -27,19 +33,35 @@ class Hypothesis(Spec):
     def _check(self) -> Self:
         if not (self.intermediates or self.predicts or self.linear_map):
             raise Invalid("needs intermediates, predicts or linear_map")
-        for name in self.define.keys() & self.intermediates.keys():
-            raise Invalid("is also an intermediate", "define", name)
+        if both := sorted(self.define.keys() & self.intermediates.keys()):
+            raise Invalid("is also an intermediate", "define", both[0])
+        if defined := sorted(self.fit.keys() & self.local.keys()):
+            raise Invalid("is also defined by a formula, so it cannot be fitted", "fit", defined[0])
+        if self.fit and not self.predicts:
+            raise Invalid("constants are fitted to the model's predictions, so this needs predicts", "fit")
         return self
 
     @property
     def local(self) -> dict[str, Expr]:
+        """The names that it defines by formulas."""
         return self.define | self.intermediates
 
     @property
+    def learns(self) -> bool:
+        """Whether it has memory, fitted constants or recall."""
+        recalls = any("recall" in expr.calls for _, expr in self.expressions())
+        return bool(self.start or self.fit or recalls)
+
+    def aliases(self, intermediate: str) -> list[str]:
+        """The names of an intermediate: its own and, for one such as `pull: force`, the one that it stands for."""
+        definition = self.intermediates[intermediate].tree
+        return [intermediate, definition.value] if definition.kind == "name" else [intermediate]
+
+    @property
     def read(self) -> list[str]:
-        """The names under which `predicts` uses the intermediates: their own, or the one that they stand for."""
+        """The names under which `predicts` uses the intermediates."""
         used = closure(filter(None, [self.predicts]), self.local)
-        return sorted(used & {name for own, expr in self.intermediates.items() for name in (own, expr.text)})
+        return sorted(used & {name for own in self.intermediates for name in self.aliases(own)})
 
     def sources(self, system: System) -> set[str]:
         """Every name behind its intermediates and its prediction, down to the draws and the state."""
@@ -49,9 +71,14 @@ class Hypothesis(Spec):
             for name, expr in system.definitions().items()
             if not expr.draws and parse(name) not in system.observed
         }
-        return closure(map(parse, local), derived)
+        return closure(map(parse, local - self.fit.keys()), derived)
 
     def inferred(self, system: System, drawn: Collection[str]) -> bool:
         """Whether it uses anything that a model is not shown: a drawn parameter, an input or the time."""
         shown = {expr.text for expr in system.observed}
         return bool((self.sources(system) - shown) & {*drawn, *system.inputs, "t", "step"})
+
+
+def recalls_training(node: Node) -> bool:
+    """Whether this is a call of `recall` that looks in the training split."""
+    return (node.kind, node.value) == ("call", "recall") and len(node.args) > 3

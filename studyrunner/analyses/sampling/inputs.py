@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from studyrunner.analyses.sampling.trained import Trained
-from studyrunner.expr import Expr
 from studyrunner.models.network import Network
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Variant
@@ -25,7 +24,7 @@ class AnalysisInputs:
     trained: Trained
     splits: dict[str, Trajectories]
     hypotheses: list[Variant[Hypothesis]] = field(default_factory=list)
-    predictions: dict[str, tuple[dict[str, Expr], Expr]] = field(default_factory=dict)
+    predictions: dict[str, Hypothesis] = field(default_factory=dict)
     dry_run: bool = False
     replicate: int = 0
 

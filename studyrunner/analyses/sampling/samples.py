@@ -12,7 +12,8 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.derivatives import Terms, jacobians, linear_terms
 from studyrunner.analyses.sampling.edits import SampleEdit, predictions
-from studyrunner.analyses.sampling.folds import TOO_FEW
+from studyrunner.analyses.sampling.fitted import Fitted
+from studyrunner.analyses.sampling.folds import FIT, TOO_FEW
 from studyrunner.analyses.sampling.inputs import AnalysisInputs
 from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
@@ -22,6 +23,7 @@ from studyrunner.expr.scope import Reach
 from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
 from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.systems import closure
 from studyrunner.systems.trajectories import Frames, Trajectories
 
@@ -46,9 +48,7 @@ class Samples(Windows):
     def scope_with(self, pred: Tensor | None) -> Scope:
         """The analysis's scope, where `pred` is the given one in place of the model's own."""
         definitions = self.data.system.definitions(self.data.split)
-        return Scope(_WithModel(self, pred), definitions, self.subject.predictions).within(
-            self.options.define
-        )
+        return Scope(_WithModel(self, pred), definitions).within(self.options.define)
 
     @property
     def world(self) -> Scope:
@@ -69,9 +69,7 @@ class Samples(Windows):
         ):
             return keep
         # A filter's own reductions run over all samples, as the filter is not yet known.
-        scope = Scope(
-            _WithModel(self, None, filtered=False), self.world.definitions, self.subject.predictions
-        ).within(define)
+        scope = Scope(_WithModel(self, None, filtered=False), self.world.definitions).within(define)
         if (test := scope(where)).ndim != 2:
             raise StepError("a filter must be one test, not a vector", where.text)
         return keep if self.subject.dry_run else self.inside(scope.reach(where)) & (test != 0)
@@ -81,11 +79,15 @@ class Samples(Windows):
         """Where every expression of the analysis and of its hypotheses has its neighbours."""
         keep = self.inside(self.scope.reach(*(expr for _, expr in self.options.expressions())))
         for hypothesis in self.subject.hypotheses:
-            spec = hypothesis.spec
-            keep &= self.inside(
-                self.world.within(spec.local).reach(*(expr for _, expr in spec.expressions()))
-            )
+            fitted = self.fitted(hypothesis.spec)
+            keep &= fitted.complete(self, fitted.algorithm.required)
+        for fitted in map(self.fitted, self.subject.predictions.values()):
+            keep &= fitted.complete(self, [fitted.algorithm.predicts])
         return keep
+
+    def fitted(self, hypothesis: Hypothesis) -> Fitted:
+        """The hypothesis as it runs on this split, with its constants fitted to the model."""
+        return self.subject.trained.fitted(hypothesis, self.data)
 
     @functools.cached_property
     def mask(self) -> Tensor:
@@ -103,6 +105,16 @@ class Samples(Windows):
     def only(self, fold: int, most: int | None = None) -> Samples:
         """The samples of one fold, or the first `most` of them."""
         keep = np.flatnonzero(self.folds == fold)[:most]
+        if not len(keep):
+            raise StepError(TOO_FEW)
+        return self.select(self.rows[keep], self.starts[keep], self.last)
+
+    def beyond_fit(self) -> Samples:
+        """The samples that no hypothesis's constants were fitted to: all of them, if none has any."""
+        hypotheses = [*(h.spec for h in self.subject.hypotheses), *self.subject.predictions.values()]
+        if not any(hypothesis.fit for hypothesis in hypotheses):
+            return self
+        keep = np.flatnonzero(self.folds != FIT)
         if not len(keep):
             raise StepError(TOO_FEW)
         return self.select(self.rows[keep], self.starts[keep], self.last)
@@ -173,21 +185,54 @@ class Samples(Windows):
         return jacobians(lambda obs: network.run(obs, last=True).pred[:, -1], self.obs)
 
 
-class _WithModel(Frames):
+class _WithHypotheses(Frames):
+    """The data and the hypotheses' predictions, `shift` steps after the samples' own."""
+
+    def __init__(self, samples: Samples, shift: int) -> None:
+        super().__init__(samples.data, samples.rows, samples.steps + shift, torch)
+        self.samples, self.shift = samples, shift
+        self._predictions: dict[str, Tensor] = {}
+
+    def value(self, name: str) -> Array | None:
+        if name == "pred":
+            raise StepError(
+                "prev and next shift the data, not the model's values; compare pred with next(obs)"
+            )
+        return super().value(name)
+
+    def shifted(self, steps: int) -> Source:
+        return _WithHypotheses(self.samples, self.shift + steps)
+
+    def _fitted(self, hypothesis: str) -> Fitted:
+        return self.samples.fitted(self.samples.subject.predictions[hypothesis])
+
+    def predicted(self, hypothesis: str) -> Array:
+        if hypothesis not in self._predictions:
+            samples, fitted = self.samples, self._fitted(hypothesis)
+            assert fitted.algorithm.predicts
+            windows = Windows(
+                self.data, samples.context, samples.last, self.rows, samples.starts + self.shift
+            )
+            self._predictions[hypothesis] = fitted.on_data(windows)(fitted.algorithm.predicts)
+        return self._predictions[hypothesis]
+
+    def reach_of_predicted(self, hypothesis: str) -> Reach:
+        algorithm = self._fitted(hypothesis).algorithm
+        return algorithm.span_of([algorithm.predicts]).reach
+
+
+class _WithModel(_WithHypotheses):
     """Adds the model's values, and the samples that reductions run over."""
 
     def __init__(self, samples: Samples, pred: Tensor | None, filtered: bool = True) -> None:
-        super().__init__(samples.data, samples.rows, samples.steps, torch)
         # Weakly, or the samples and all activations behind them would wait for the cycle collector.
-        self.samples, self.pred, self.filtered = weakref.proxy(samples), pred, filtered
+        super().__init__(weakref.proxy(samples), 0)
+        self.pred, self.filtered = pred, filtered
 
     def value(self, name: str) -> Array | None:
         if name == "pred":
             return self.samples.pred if self.pred is None else self.pred
         return super().value(name)
-
-    def shifted(self, steps: int) -> Source:
-        return _Shifted(self.data, self.rows, self.steps + steps, torch)
 
     def call(self, name: str, args: list[Array], keywords: dict[str, Array]) -> Array:
         if not args:
@@ -203,17 +248,3 @@ class _WithModel(Frames):
         return [
             self.samples.full(value)[mask].flatten().numpy() for value in torch.broadcast_tensors(*values)
         ]
-
-
-class _Shifted(Frames):
-    """The steps that prev and next look at, where the model has no values."""
-
-    def value(self, name: str) -> Array | None:
-        if name == "pred":
-            raise StepError(
-                "prev and next shift the data, not the model's values; compare pred with next(obs)"
-            )
-        return super().value(name)
-
-    def shifted(self, steps: int) -> Source:
-        return _Shifted(self.data, self.rows, self.steps + steps, torch)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass, field
 
+from studyrunner.analyses.algorithms.algorithm import Algorithm
 from studyrunner.analyses.sampling.activations import Activations
+from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.statistics.linear_filter import LinearFilter, fit_linear_filter
 from studyrunner.models.control import untrained
 from studyrunner.models.network import Network
+from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.systems.trajectories import Trajectories
 
 
@@ -20,6 +23,16 @@ class Trained:
     train: Trajectories
     seed: int
     activations: Activations = field(default_factory=Activations)
+    _fitted: dict[tuple[str, str, str, bytes], Fitted] = field(default_factory=dict, init=False)
+
+    def fitted(self, hypothesis: Hypothesis, data: Trajectories) -> Fitted:
+        """The hypothesis as it runs on this split, with its constants fitted to this model."""
+        # Each analysis loads its own copy of a split, so a split is known by what it holds.
+        key = (repr(hypothesis), repr(data.system), data.split, data.series["obs"][:100].tobytes())
+        if key not in self._fitted:
+            algorithm = Algorithm(hypothesis, data, self.train, self.network.model.context)
+            self._fitted[key] = Fitted(algorithm, self.network)
+        return self._fitted[key]
 
     @functools.cached_property
     def untrained(self) -> Network:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,7 +25,6 @@ from studyrunner.analyses.statistics.ridge import (
     fit,
 )
 from studyrunner.errors import StepError
-from studyrunner.expr import Scope
 from studyrunner.models.network import Network
 from studyrunner.results.figures import Panel
 
@@ -36,14 +36,16 @@ T = TypeVar("T")
 _Block = tuple[str, slice]  # a site, and some of its positions
 
 
-def intermediates(samples: Samples, world: Scope | None = None) -> dict[str, dict[str, Tensor]]:
-    """The values of each hypothesis's intermediates, by its label."""
-    scopes = [(h, (world or samples.world).within(h.spec.local)) for h in samples.subject.hypotheses]
-    return {
-        h.label: {name: scope[name] for name in h.spec.intermediates}
-        for h, scope in scopes
-        if h.spec.intermediates
-    }
+def intermediates(
+    samples: Samples, changes: Mapping[str, np.ndarray] | None = None
+) -> dict[str, dict[str, Tensor]]:
+    """Each hypothesis's intermediates (sample, position, ...) by its label, under any `changes` to parameters."""
+    found = {}
+    for hypothesis in samples.subject.hypotheses:
+        if hypothesis.spec.intermediates:
+            values = samples.fitted(hypothesis.spec).on_data(samples, changes)
+            found[hypothesis.label] = {name.text: values(name) for name in values.algorithm.intermediates}
+    return found
 
 
 def each_intermediate(samples: Samples) -> dict[str, Tensor]:

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import graphlib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from studyrunner.errors import Problem, StepError, suggest
 from studyrunner.expr import FUNCTIONS, Expr, Node, Scope, Source, parse
 from studyrunner.expr.parse import NAME
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.checks.claims import check_claim
+from studyrunner.spec.checks.hypotheses import Found, check_algorithm, check_equations, cycle_in
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading.document import Keys
 from studyrunner.spec.study import Study, Variant, predicted_names
 from studyrunner.spec.systems import System, closure
 
-Found = Iterator[tuple[Keys, str]]
 MAX_RUNS = 20_000  # models times seeds
 _HOMES = {
     "draw": "draws belong in parameters, dt, state and inputs",
     "shift": "it belongs in quantities, hypotheses and analyses",
     "reduction": "it reduces over samples, in an analysis or a claim; for a vector's entries use sum",
     "model": "it belongs in an analysis",
+    "hypothesis": "it belongs in a hypothesis",
 }
 
 
@@ -103,11 +103,7 @@ def _constant_fault(node: Node) -> str | None:
 
 
 def _cycle(definitions: Mapping[str, Expr]) -> list[str]:
-    try:
-        graphlib.TopologicalSorter({name: expr.names for name, expr in definitions.items()}).prepare()
-    except graphlib.CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
+    return cycle_in({name: expr.names for name, expr in definitions.items()})
 
 
 def _local_cycle(keys: Keys, definitions: Mapping[str, Expr]) -> Found:
@@ -186,12 +182,14 @@ def _hypotheses(study: Study) -> Found:
         prefix = ("hypotheses", variant.name)
         if variant.spec.system:
             yield from _unknown(study, "systems", "system", (*prefix, "system"), variant.spec.system)
-        yield from _local_cycle(prefix, variant.spec.local)
+        found = list(check_algorithm(variant.spec))
         for system in {model.spec.system for model in study.models} & study.columns.keys():
             if variant.spec.system in ("", system):
-                names = names_of(study, system) | variant.spec.local.keys()
+                names = names_of(study, system) | {*variant.spec.local, *variant.spec.fit}
                 for keys, expr in variant.spec.expressions():
-                    yield from _expression((*prefix, *keys), expr, names, {"shift"})
+                    found += _expression(keys, expr, names, {"shift", "hypothesis"})
+                found += check_equations(variant.spec, study.systems[system])
+        yield from (((*prefix, *keys), message) for keys, message in found)
 
 
 def _analysis(study: Study, variant: Variant[Analysis]) -> Found:

@@ -1,0 +1,167 @@
+"""A system's own equations as differentiable functions of its observation: `rate`, `acceleration` and `flow`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from studyrunner.errors import StepError
+from studyrunner.expr import Scope, Source
+from studyrunner.expr.functions import OPERATORS, describe, entries, expm
+from studyrunner.spec.equations import equation_arguments, hidden_velocities
+from studyrunner.systems.trajectories import Trajectories
+
+TOLERANCE = 1e-8  # of one step of the integrator, in deviations of each entry of the state
+MOST_STEPS = 256  # of the integrator, between two points
+MOST_SHOTS = 30  # at the velocity that joins two positions
+USELESS = 1e-3  # an error in the same unit, beyond which a result is given up as not a number
+NUDGE = 1e-4  # of dt, for the derivative of the rate
+
+
+class Equations:
+    """The equations under the parameters and the time in `world`. States and observations are flat:
+    (sample, time, entry). A random input that is not observed takes its mean."""
+
+    def __init__(self, train: Trajectories, world: Scope) -> None:
+        self.train, self.system = train, train.system
+        self.shapes = {name: train.series[name].shape[1:] for name in self.system.state}
+        self.names = [expr.text for expr in self.system.observed]
+        self.velocities = hidden_velocities(self.system)
+        self.dt, self.t = world["dt"], world["t"]
+        self.input_means = {
+            name: torch.from_numpy(self._some(name).mean(0, keepdims=True))[None]
+            for name in self.system.inputs
+        }
+        self.fixed = self.input_means | {name: world[name] for name in equation_arguments(self.system)}
+        self.unit = torch.cat(
+            [torch.from_numpy(self._some(name).std(0, keepdims=True)).flatten() for name in self.shapes]
+        )
+        self.unit = torch.where(self.unit > 0, self.unit, 1)
+
+    def _some(self, name: str) -> np.ndarray:
+        series = self.train.series[name]
+        return series[:: max(1, len(series) // 10_000) | 1]
+
+    def rate(self, obs: Tensor) -> Tensor:
+        """The observation's time derivative."""
+        state = self._state(obs, obs)
+        slope = self._derivative(state, self.t)
+        # Nothing moves an observed input but its next draw, which on average is its mean.
+        parts = self._observed(obs)
+        inputs = {
+            n: (entries(torch, v) - parts[n]) / self.dt[..., None]
+            for n, v in self.input_means.items()
+            if n in parts
+        }
+        return self._observation(slope, inputs)
+
+    def acceleration(self, obs: Tensor, before: Tensor) -> Tensor:
+        """The observation's second time derivative."""
+        state, nudge = self._state(obs, before), NUDGE * self.dt
+        step = nudge[..., None] * self._derivative(state, self.t)
+        change = self._derivative(state + step, self.t + nudge) - self._derivative(
+            state - step, self.t - nudge
+        )
+        return self._observation(change / (2 * nudge[..., None]), {})
+
+    def flow(self, obs: Tensor, before: Tensor) -> Tensor:
+        """The next observation."""
+        state = self._state(obs, before)
+        if self.velocities:
+            state = self._shot(state, before)
+        return self._observation(self._advanced(state, self.dt), self.input_means)
+
+    def _observed(self, obs: Tensor) -> dict[str, Tensor]:
+        if obs.shape[2:] != (size := sum(self.train.widths),):
+            raise StepError(f"the equations need an observation of {size} entries, not {describe(obs)}")
+        return dict(zip(self.names, obs.split(self.train.widths, 2), strict=True))
+
+    def _state(self, obs: Tensor, before: Tensor) -> Tensor:
+        """The state behind `obs`, with differences from `before` for hidden velocities. Notes the observed inputs."""
+        now, earlier = self._observed(obs), self._observed(before)
+        for name in now.keys() & self.input_means.keys():
+            self.fixed[name] = now[name].reshape(*obs.shape[:2], *self.input_means[name].shape[2:])
+        velocities = {v: (now[q] - earlier[q]) / self.dt[..., None] for v, q in self.velocities.items()}
+        return entries(torch, *((now | velocities)[name] for name in self.shapes))
+
+    def _parts(self, state: Tensor) -> dict[str, Tensor]:
+        parts = state.split([math.prod(shape) for shape in self.shapes.values()], 2)
+        return {
+            name: part.reshape(*state.shape[:2], *shape)
+            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
+        }
+
+    def _observation(self, state: Tensor, inputs: dict[str, Tensor]) -> Tensor:
+        parts = self._parts(state) | inputs
+        return entries(torch, *(parts[name] for name in self.names))
+
+    def _scope(self, state: Tensor, t: Tensor) -> Scope:
+        return Scope(Source(self.fixed | self._parts(state) | {"t": t}, torch), self.system.quantities)
+
+    def _derivative(self, state: Tensor, t: Tensor) -> Tensor:
+        """The right-hand side of the equations: for a map, the next state."""
+        scope = self._scope(state, t)
+        if self.system.linear:
+            return OPERATORS["@"](torch, scope(self.system.linear), state)
+        rules = self.system.ode or self.system.map
+        # A scalar rule holds for every entry of a vector.
+        spread = (
+            OPERATORS["+"](torch, scope(rules[name]), torch.zeros_like(scope[name])) for name in self.shapes
+        )
+        return entries(torch, *spread)
+
+    def _advanced(self, state: Tensor, span: Tensor) -> Tensor:
+        if self.system.map:
+            return self._derivative(state, self.t)
+        if self.system.linear:
+            matrix = OPERATORS["*"](torch, self._scope(state, self.t)(self.system.linear), span)
+            return OPERATORS["@"](torch, expm(torch, matrix), state)
+        return self._integrated(state, span)
+
+    def _integrated(self, state: Tensor, span: Tensor) -> Tensor:
+        """The state after `span`, by Dormand and Prince's fifth-order method with a step size for each sample."""
+        from scipy.integrate import RK45 as method
+
+        slope = self._derivative(state, self.t)
+        state = state.expand_as(slope)
+        done, share = torch.zeros_like(slope[..., 0]), torch.full_like(slope[..., 0], 0.5)  # of the span
+        while (done < 1).any():
+            share = share.minimum(1 - done)
+            step, slopes = (share * span)[..., None], [slope]
+            for weights, node in zip([*method.A[1:], method.B], [*method.C[1:], 1.0], strict=True):
+                new = state + step * _blend(weights, slopes)
+                slopes.append(self._derivative(new, self.t + (done + node * share) * span))
+            error = (step * _blend(method.E, slopes) / self.unit).detach().abs().amax(2).nan_to_num(math.inf)
+            lost = ~state.isfinite().all(2) | ((share <= 1 / MOST_STEPS) & (error > USELESS))
+            taken = (error <= TOLERANCE) | (share <= 1 / MOST_STEPS)
+            state = torch.where(lost[..., None], torch.nan, torch.where(taken[..., None], new, state))
+            slope = torch.where(taken[..., None], slopes[-1], slope)
+            done = torch.where(lost | (taken & (share >= 1 - done)), 1, done + share * taken)
+            share = (share * (0.9 * (TOLERANCE / error) ** 0.2).clamp(0.2, 5)).clamp(min=1 / MOST_STEPS)
+        return state
+
+    def _shot(self, state: Tensor, before: Tensor) -> Tensor:
+        """The state with the hidden velocities that, run backwards for a step, lead to the observation `before`."""
+        wanted = self._observed(before)
+        for _ in range(MOST_SHOTS):
+            reached = self._parts(self._advanced(state, -self.dt))
+            changes = {name: torch.zeros_like(part) for name, part in reached.items()}
+            for velocity, position in self.velocities.items():
+                changes[velocity] = (entries(torch, reached[position]) - wanted[position]) / self.dt[
+                    ..., None
+                ]
+            change = entries(torch, *changes.values())
+            state, miss = state + change, (change.detach() / self.unit).abs().amax(2, keepdim=True)
+            if not (miss > 100 * TOLERANCE).any():
+                break
+        return torch.where(miss > USELESS, torch.nan, state)
+
+
+def _blend(weights: np.ndarray, slopes: list[Tensor]) -> Tensor:
+    total = float(weights[0]) * slopes[0]
+    for weight, slope in zip(weights[1:], slopes[1:], strict=False):
+        total = total.add(slope, alpha=float(weight))
+    return total

@@ -1,0 +1,142 @@
+"""Fitting a hypothesis's constants to a model's predictions, by Levenberg and Marquardt's method."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.algorithms.algorithm import Algorithm
+from studyrunner.analyses.algorithms.evaluation import Evaluation
+from studyrunner.analyses.algorithms.stretches import Stretches
+from studyrunner.errors import StepError
+
+MAX_CONSTANTS = 2000
+MAX_ITERATIONS = 60
+HUBER = 3  # a miss of more than this many times the median counts by its size, not by its square
+CONVERGED = 1e-4  # a step that gains less than this share of the loss is the last
+DAMPINGS = [10.0**power for power in (-14, -10, -7, -5, -3, -2, -1, 0, 1, 2, 3, 5, 7)]
+
+
+def fit_constants(algorithm: Algorithm, windows: Stretches, targets: Tensor) -> dict[str, Tensor]:
+    """The constants, each (1, 1, ...), that bring its last predictions closest to `targets` (sample, output).
+
+    Only the last position counts: there the model has seen the most, and the memory has settled.
+    """
+    assert algorithm.predicts
+    guesses = _first_guesses(algorithm, windows)
+    sizes = [guess.numel() for guess in guesses.values()]
+    if sum(sizes) > MAX_CONSTANTS:
+        largest = max(guesses, key=lambda name: guesses[name].numel())
+        message = f"this makes {sum(sizes):,} numbers to fit; the limit is {MAX_CONSTANTS:,}"
+        raise StepError(message, algorithm.guesses[largest].text)
+
+    def named(rows: Tensor) -> dict[str, Tensor]:
+        parts = zip(guesses.items(), rows.split(sizes, 1), strict=True)
+        return {name: part.reshape(len(rows), 1, *guess.shape[2:]) for (name, guess), part in parts}
+
+    def misses(rows: Tensor) -> Tensor:
+        prediction = Evaluation(algorithm, windows, named(rows), last=True).prediction
+        assert prediction is not None
+        return (prediction[:, 0] - targets) / _unit(algorithm)
+
+    first = torch.cat([guess.flatten() for guess in guesses.values()])
+    counted = misses(first[None]).isfinite().all(1)
+    if not counted.any():
+        raise StepError(
+            "this is not finite at the first guesses under fit; try others", algorithm.predicts.text
+        )
+    return named(_least_squares(misses, first, counted)[None])
+
+
+def _first_guesses(algorithm: Algorithm, windows: Stretches) -> dict[str, Tensor]:
+    evaluation, guesses = Evaluation(algorithm, windows, {}, last=True), {}
+    for name, expr in algorithm.guesses.items():
+        guesses[name] = evaluation(expr)
+        if algorithm.sources([expr]) or not guesses[name].isfinite().all():
+            raise StepError("a first guess must be finite, and the same for all trajectories", expr.text)
+    return guesses
+
+
+def _unit(algorithm: Algorithm) -> Tensor:
+    """Each output's deviation in the training split, so that no feature counts for more because of its unit."""
+    deviation = torch.from_numpy(algorithm.train.summary[1, algorithm.train.predicted])
+    return torch.where(deviation > 0, deviation, 1)
+
+
+def _least_squares(misses: Callable[[Tensor], Tensor], constants: Tensor, counted: Tensor) -> Tensor:
+    """The constants that minimise Huber's loss of the `counted` samples' misses.
+
+    `misses` takes constants as (1 or sample, constant), and gives (sample, output).
+    """
+    level = 0  # of damping
+    for _ in range(MAX_ITERATIONS):
+        # With a copy of the constants for each sample, one backward pass for each output gives the Jacobian.
+        copies = constants.expand(len(counted), -1).clone().requires_grad_()
+        with torch.enable_grad():
+            current = misses(copies)[counted]
+        sizes = current.detach().norm(dim=1)
+        if sizes.max() < 1e-13:
+            break
+        bend = HUBER * sizes.median().clamp(min=1e-13)
+        loss = functools.partial(_huber, bend=bend)
+        step = _Steps(current, copies, counted, (bend / sizes).clamp(max=1))
+        before = loss(sizes)
+        for level in range(max(level - 2, 0), len(DAMPINGS)):  # noqa: B020
+            tried = constants - step(DAMPINGS[level])
+            after = loss(_sizes(misses, tried, counted))
+            if after <= before:
+                break
+        else:
+            break
+        constants = tried
+        if before - after < CONVERGED * before:
+            break
+    return constants
+
+
+def _sizes(misses: Callable[[Tensor], Tensor], constants: Tensor, counted: Tensor) -> Tensor:
+    try:
+        return misses(constants[None])[counted].norm(dim=1)
+    except StepError:  # such as a singular matrix: the step went too far
+        return torch.tensor([torch.inf])
+
+
+def _huber(sizes: Tensor, bend: Tensor) -> float:
+    return float(torch.where(sizes < bend, sizes.square(), bend * (2 * sizes - bend)).sum())
+
+
+class _Steps:
+    """Gauss and Newton's step at any damping. Each constant is measured by its own effect, so units do not matter."""
+
+    def __init__(self, misses: Tensor, copies: Tensor, counted: Tensor, weights: Tensor) -> None:
+        count = copies.shape[1]
+        curvature, self.slope = copies.new_zeros(count, count), copies.new_zeros(count)
+        for output in range(misses.shape[1] if misses.requires_grad else 0):
+            pick = torch.zeros_like(misses).index_fill_(1, torch.tensor(output), 1)
+            (jacobian,) = torch.autograd.grad(misses, copies, pick, retain_graph=True, materialize_grads=True)
+            jacobian = jacobian[counted].nan_to_num(0, 0, 0)
+            # A row of a matrix often bears on one output alone.
+            used = jacobian.any(0).nonzero()[:, 0]
+            weighted = jacobian[:, used].T * weights
+            curvature[used[:, None], used] += weighted @ jacobian[:, used]
+            self.slope[used] += weighted @ misses[:, output].detach()
+        effects = curvature.diagonal().sqrt()
+        self.scale = torch.where(effects > 0, 1 / effects, 0)
+        self.curvature = curvature * self.scale * self.scale[:, None]
+
+    def __call__(self, damping: float) -> Tensor:
+        damped = self.curvature + damping * torch.eye(len(self.scale), dtype=torch.float64)
+        return self.scale * torch.linalg.solve_ex(damped, self.scale * self.slope).result
+
+
+def by_entry(constants: Mapping[str, Tensor]) -> dict[str, float]:
+    """Each entry under its name, such as g, w[0] or W[0][1]."""
+    return {
+        name + "".join(f"[{at}]" for at in index): float(value[(0, 0, *index)])
+        for name, value in constants.items()
+        for index in itertools.product(*map(range, value.shape[2:]))
+    }

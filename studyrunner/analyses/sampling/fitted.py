@@ -1,0 +1,82 @@
+"""A hypothesis with its constants fitted to one model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.algorithms.algorithm import Algorithm
+from studyrunner.analyses.algorithms.evaluation import Evaluation
+from studyrunner.analyses.algorithms.fitting import fit_constants
+from studyrunner.analyses.algorithms.stretches import Stretches
+from studyrunner.analyses.sampling.derivatives import last_predictions
+from studyrunner.analyses.sampling.folds import FIT, TOO_FEW, folds_of
+from studyrunner.analyses.sampling.windows import Windows
+from studyrunner.errors import StepError
+from studyrunner.expr import Expr
+from studyrunner.models.network import Network
+from studyrunner.systems.trajectories import stream
+
+POINTS = 24_000  # windows times context to fit on, for a number of windows between the next two
+FEWEST_WINDOWS, MOST_WINDOWS = 200, 1500
+
+
+class Fitted:
+    """`algorithm`, ready to run beside `network`. Its constants are fitted when they are first needed."""
+
+    def __init__(self, algorithm: Algorithm, network: Network) -> None:
+        self.algorithm, self.network = algorithm, network
+
+    @functools.cached_property
+    def constants(self) -> dict[str, Tensor]:
+        """Its constants, each (1, 1, ...), fitted to the model's predictions on the fitting fold."""
+        algorithm, data, context = self.algorithm, self.algorithm.data, self.algorithm.context
+        if not algorithm.guesses:
+            return {}
+        algorithm.require_observations_suffice()
+        length = max(context, algorithm.span_of([algorithm.predicts]).first + 1)
+        rows, starts = data.runs(length)
+        fold = np.flatnonzero(folds_of(data)[rows] == FIT)
+        if not len(fold):
+            raise StepError(TOO_FEW)
+        count = min(len(fold), max(FEWEST_WINDOWS, min(MOST_WINDOWS, POINTS // context)))
+        chosen = stream(data.system.seed, "constants").choice(fold, count, replace=False)
+        rows, starts = rows[chosen], starts[chosen]
+        obs = data.scope(rows, starts[:, None] + np.arange(length), torch)["obs"]
+        with torch.no_grad():
+            targets = last_predictions(self.network, obs[:, -context:])
+            return fit_constants(algorithm, Stretches(data, rows, starts, length, obs), targets)
+
+    def on_observations(
+        self,
+        obs: Tensor,
+        rows: np.ndarray,
+        ends: np.ndarray,
+        given: Mapping[str, Tensor] | None = None,
+        last: bool = False,
+    ) -> Evaluation:
+        """Its values on `obs` (sample, time, feature), which stand for the steps up to `ends` (sample) of the
+        trajectories `rows`. Parameters, the time and unobserved inputs are the true ones."""
+        self.algorithm.require_observations_suffice()
+        stretches = Stretches(self.algorithm.data, rows, ends + 1 - obs.shape[1], obs.shape[1], obs)
+        return Evaluation(self.algorithm, stretches, self.constants, given, last)
+
+    def on_data(self, windows: Windows, changes: Mapping[str, np.ndarray] | None = None) -> Evaluation:
+        """Its values on the true trajectories, or with `changes` to their parameters.
+
+        To a hypothesis that learns, an observed name is what the model saw, with any observation noise.
+        """
+        obs = windows.obs if self.algorithm.hypothesis.learns else None
+        stretches = Stretches(windows.data, windows.rows, windows.starts, windows.context, obs, changes or {})
+        return Evaluation(self.algorithm, stretches, self.constants, last=windows.last)
+
+    def complete(self, windows: Windows, exprs: Iterable[Expr | None]) -> Tensor:
+        """Where these expressions of the algorithm have all the steps that they need: (sample, position)."""
+        span, positions = self.algorithm.span_of(exprs), windows.steps - windows.starts[:, None]
+        back, ahead = np.add(span.reach, windows.data.margin)
+        seen_from = max(0, windows.context - self.algorithm.context)
+        return windows.inside((back, ahead)) & torch.from_numpy(positions - seen_from >= span.warmup)

@@ -1,0 +1,59 @@
+"""When a hypothesis can call a system's own equations, and what they need besides the state."""
+
+from __future__ import annotations
+
+from studyrunner.expr import FUNCTIONS, Expr
+from studyrunner.spec.systems import System, closure
+
+EQUATIONS = ("rate", "acceleration", "flow")
+
+
+def _rules(system: System) -> list[Expr]:
+    return [system.linear] if system.linear else list((system.ode or system.map).values())
+
+
+def hidden_velocities(system: System) -> dict[str, str]:
+    """Each unobserved state that is the time derivative of an observed one, with that one's name."""
+    observed = {expr.text for expr in system.observed}
+    return {
+        rule.text: name
+        for name, rule in system.ode.items()
+        if name in observed and rule.text in system.state.keys() - observed
+    }
+
+
+def equation_arguments(system: System) -> list[str]:
+    """What a step of the equations takes from the true trajectory: dt, parameters, the clock, and those
+    inputs that are not random."""
+    used = closure(_rules(system), system.quantities) | {"dt"}
+    definitions = system.definitions()
+
+    def is_random(name: str) -> bool:
+        behind = ({name} | closure([definitions[name]], definitions)) & system.inputs.keys()
+        return any(system.inputs[part].draws for part in behind)
+
+    scheduled = [name for name in system.inputs if not is_random(name)]
+    return [name for name in (*system.constants(), *scheduled, "t", "step") if name in used]
+
+
+def equation_obstacle(function: str, system: System) -> str | None:
+    """Why `function`, one of EQUATIONS, cannot run on this system's observations; None if it can."""
+    kinds = ("ode", "linear", "map") if function == "flow" else ("ode", "linear")
+    if system.kind not in kinds:
+        return f"a system with {' or '.join(f'`{kind}`' for kind in kinds)}"
+    if system.tokens:
+        return "a system with observe, not tokens"
+    quantities = [
+        system.quantities[name]
+        for name in closure(_rules(system), system.quantities) & system.quantities.keys()
+    ]
+    if any(FUNCTIONS[call].kind != "pure" for expr in (*_rules(system), *quantities) for call in expr.calls):
+        return "equations without draws or delays"
+    observed = {expr.text for expr in system.observed}
+    velocities = {} if function == "rate" or system.inputs else hidden_velocities(system)
+    if hidden := [name for name in system.state if name not in observed and name not in velocities]:
+        return f"the state {hidden[0]} to be observed, by name"
+    allowed = {*system.state, *(() if function == "acceleration" else system.inputs)}
+    if others := sorted(observed - allowed):
+        return f"only the state to be observed, not {others[0]}"
+    return None
