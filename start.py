@@ -16,13 +16,15 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 
 
 def install(target):
-    """Install once for each version of pyproject.toml."""
-    stamp, wanted = ENVIRONMENT / f"installed{target}", (ROOT / "pyproject.toml").read_bytes()
+    """Install once for each version of pyproject.toml and constraints.txt."""
+    stamp = ENVIRONMENT / f"installed{target}"
+    wanted = (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"Installing into {ENVIRONMENT} (once, about a minute)", file=sys.stderr)
     venv.create(ENVIRONMENT, with_pip=True)
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", target], cwd=ROOT):
+    options = ["--quiet", "--constraint", "constraints.txt", "--editable", target]
+    if subprocess.call([PYTHON, "-m", "pip", "install", *options], cwd=ROOT):
         sys.exit("The installation failed; pip's message is above.")
     stamp.write_bytes(wanted)
 
