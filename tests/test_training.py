@@ -1,4 +1,5 @@
 import copy
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,15 @@ from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.models.architectures.layers import ACTIVATIONS
 from studyrunner.models.training import trace
+from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import Learner, learning_rate
 from studyrunner.models.training.products import product
 from studyrunner.models.training.stream import Stream
-from studyrunner.models.training.trainer import Trainer, Windows, fit, initial
+from studyrunner.models.training.trainer import Trainer, fit, initial, rounds
 from studyrunner.spec.models import Training
 from tests.helpers import ARCHITECTURES, data, needs_gpu, study, write
 
+pytestmark = pytest.mark.filterwarnings("error:training runs eagerly")
 TOKENS = ("systems.spring.tokens=[x, v]", "systems.spring.predict=[v]")
 STACKING = {
     "transformer": ("models.small.architecture={heads: 2, width: 6}", "models.small.context=7"),
@@ -50,13 +53,12 @@ def learner(*sets, seed=1, **training):
 
 
 def trainer(slots, *sets, device="cpu"):
-    return Trainer(slots, Windows(next(filter(None, slots)).network, data(*sets, split="train"), device))
+    return Trainer(slots, TrainingData(next(filter(None, slots)).network, data(*sets, split="train"), device))
 
 
-def run(stack, rounds=10**6):
-    while not stack.finished and (rounds := rounds - 1) >= 0:
-        stack.launch()
-        stack.collect()
+def run(stack, most=None):
+    """Train to the end, or for so many rounds of a stack that has one learner."""
+    list(itertools.islice(rounds([stack]), most))
     return stack
 
 
@@ -76,7 +78,7 @@ def test_schedules():
 def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device):
     sets = KINDS[kind]
     ours = learner(*sets, optimizer="adamw", steps=13, noise=0.05, weight_decay=0.3, clip=0.5)
-    theirs, windows = copy.deepcopy(ours), Windows(ours.network, data(*sets, split="train"))
+    theirs, windows = copy.deepcopy(ours), TrainingData(ours.network, data(*sets, split="train"))
     stack = run(trainer([ours], *sets, device=device))
     reference, model = torch.optim.AdamW(theirs.network.parameters(), weight_decay=0.3), ours.network.model
     while not theirs.finished:
@@ -84,7 +86,7 @@ def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device):
         losses = []
         for lr, x, target, noise in zip(theirs.rates(), *windows.take(picks), noises, strict=False):
             reference.zero_grad()
-            (loss := theirs.network.loss(x + noise, target, stack.objective.run)).backward()
+            (loss := theirs.network.loss(x + noise, target, stack.stack.objective.run)).backward()
             torch.nn.utils.clip_grad_norm_(theirs.network.parameters(), 0.5)
             reference.param_groups[0]["lr"] = lr
             reference.step()
@@ -101,7 +103,7 @@ def test_replayed_soap_learns_as_unrecorded_soap_does(architecture, device, monk
     sets = (f"models.small.architecture={architecture}",)
     replayed, eager = (learner(*sets, steps=100) for _ in range(2))
     run(trainer([replayed], *sets, device=device))
-    monkeypatch.setattr(Stream, "recorded", lambda stream, function: function)
+    monkeypatch.setattr(Stream, "record", lambda stream, function: function)
     run(trainer([eager], *sets))
     ours, theirs = (np.mean(one.finish()["loss"][-20:]) for one in (replayed, eager))
     assert ours == pytest.approx(theirs, rel=0.1) and ours < 0.5 * replayed.finish()["loss"][0]
@@ -130,7 +132,7 @@ def test_a_replayed_step_is_the_unrecorded_step_at_any_shape(drawn):
     )
     stack, found = run(trainer([one], *sets), 1), []
     start = [part.clone() for part in stack.optimiser.state()]
-    for take in (stack.take, stack._step):
+    for take in (stack.update, stack._update):
         for part, value in zip(stack.optimiser.state(), start, strict=True):
             part.copy_(value)
         stack.loss.zero_()
@@ -207,7 +209,7 @@ def test_neighbours_in_a_stack_change_no_bit(kind, device):
 def test_a_model_resumes_to_the_same_bits_beside_one_that_starts(device):
     whole, resumed = (learner(noise=0.1) for _ in range(2))
     first, second = trainer([whole, None], device=device), trainer([resumed, learner(seed=2)], device=device)
-    second.restore(0, copy.deepcopy(run(first, 2).snapshot(0)))
+    second.restore(resumed, copy.deepcopy(run(first, 2).checkpoint(whole)))
     run(first)
     assert resumed.done == 20 and not torch.equal(weights(whole), weights(resumed))
     run(second)
@@ -223,7 +225,7 @@ def test_a_users_model_with_dropout_resumes_to_the_same_bits(device):
     own = "models.small.architecture={type: python, build: 'm.py:build'}"
     whole, resumed = learner(own), learner(own)
     first, second = (trainer([one], own, device=device) for one in (whole, resumed))
-    second.restore(0, copy.deepcopy(run(first, 2).snapshot(0)))
+    second.restore(resumed, copy.deepcopy(run(first, 2).checkpoint(whole)))
     run(first), run(second)
     assert torch.equal(weights(whole), weights(resumed))
 
@@ -242,13 +244,13 @@ def test_training_stops_on_a_plateau_and_not_on_a_slope(floor, stops):
 
 
 def test_training_resumes_from_its_checkpoint(monkeypatch):
-    step, stores, rounds = Graph(study()).trainings["small", 1], [Store(Path(name)) for name in "ab"], []
+    step, stores, launched = Graph(study()).trainings["small", 1], [Store(Path(name)) for name in "ab"], []
     monkeypatch.setattr(training_step, "CHECKPOINT_SECONDS", 0)
     launch = Trainer.launch
 
     def counted(stack):
-        rounds.append(stack.learners[0].done)
-        if len(rounds) == 10:
+        launched.append(stack.learners[0].done)
+        if len(launched) == 10:
             raise KeyboardInterrupt
         launch(stack)
 
@@ -260,7 +262,7 @@ def test_training_resumes_from_its_checkpoint(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         worker.perform([step], stores[1])
     worker.perform([step], stores[1])
-    assert rounds[10:] == [30, 40, 50]
+    assert launched[10:] == [30, 40, 50]
     np.testing.assert_equal(*(store.arrays(step.key) for store in stores))
 
 

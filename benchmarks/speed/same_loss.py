@@ -17,7 +17,8 @@ from studyrunner.engine.devices import load_torch
 from studyrunner.engine.jobs import run_all
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.simulate import trajectories
-from studyrunner.models.training.trainer import Windows, fit, initial
+from studyrunner.models.training.data import TrainingData
+from studyrunner.models.training.trainer import fit, initial
 
 MODELS = [
     *(("kepler", label) for label in ("noiseless", "noisy", "long")),
@@ -33,7 +34,7 @@ def held_out(network, steps, label):
     step, generator = steps.trainings[label, 1], torch.Generator().manual_seed(0)
     model, data = step.model.spec, trajectories(steps.simulations[step.data.part, "test"])
     assert model.normalise == "none"
-    windows, errors = Windows(initial(model, data, 1), data), []
+    windows, errors = TrainingData(initial(model, data, 1), data), []
     order = torch.randperm(len(windows.starts), generator=generator)[: 10**6 // model.context]
     with torch.no_grad():
         for picks in order.split(10**4 // model.context):

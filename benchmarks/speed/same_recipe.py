@@ -13,16 +13,17 @@ from benchmarks.speed import plain_training
 from benchmarks.speed.timing import UNTUNED, cli, graph, header, row, seconds, spent
 from studyrunner.engine.pools import ENVIRONMENT
 from studyrunner.engine.simulate import trajectories
+from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import ROUND, Learner
-from studyrunner.models.training.trainer import Trainer, Windows, initial
+from studyrunner.models.training.trainer import Trainer, initial, rounds
 
 CORES = 2
 
 
 def _ours(model, data, device):
     network = initial(model, data, 1)
-    trainer = Trainer([Learner(network, 1)], Windows(network, data, device))
-    return lambda: (trainer.launch(), trainer.collect())
+    trainer = Trainer([Learner(network, 1)], TrainingData(network, data, device))
+    return rounds([trainer]).__next__
 
 
 def _plain(model, data, device):

@@ -14,6 +14,10 @@ from studyrunner.results.runs import Runs
 from studyrunner.spec.analysis import Analysis
 
 REPLICATES = 30
+RECURRENT_NOTE = (
+    'The site "{}" is a recurrent layer\'s output: an edit there reaches the layers above it, and not that '
+    "layer's own memory. An edit of the layer's input does."
+)
 
 
 def analyse(subject: Subject, options: Analysis) -> Findings:
@@ -28,6 +32,8 @@ def analyse(subject: Subject, options: Analysis) -> Findings:
             raise StepError(
                 f'the analysis gave the metric "{value.metric}" without its coordinate {missing.pop()}'
             )
+    if options.needs & {"sites", "hypothesis"}:
+        findings.notes += [RECURRENT_NOTE.format(site) for site in subject.network.recurrent_sites]
     if subject.network.model.fixed and options.bootstraps and not subject.dry_run:
         _bootstrap(subject, options, findings)
     return findings

@@ -3,8 +3,6 @@ whether predictions on new inputs follow that state."""
 
 from __future__ import annotations
 
-import copy
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,6 +13,8 @@ from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
 from studyrunner.expr import parse
 from studyrunner.models.architectures.layers import Pass
+from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
+from studyrunner.models.copying import duplicate
 from studyrunner.models.network import Network
 from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.results.findings import Findings
@@ -42,7 +42,7 @@ def biases(answers: np.ndarray, states: np.ndarray) -> tuple[float, float]:
 
 def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: int, lr: float) -> Tensor:
     """Train a copy, with a new linear head on its last site, and give its answers on `new`."""
-    network = copy.deepcopy(network, {id(network.model): network.model})
+    network = duplicate(network)
 
     def features(inputs: Tensor) -> Tensor:
         seen: dict[str, Tensor] = {}
@@ -78,6 +78,11 @@ def analyse(subject: Subject, options: InductiveBias) -> Findings:
     tasks, steps = (1, 2) if subject.dry_run else (options.tasks, options.steps)
     findings = Findings()
     for suffix, network in (("", subject.network), ("_untrained", subject.trained.untrained)):
+        if network is None:
+            findings.add(f"r_ib{suffix}", np.nan, NO_CONTROL)
+            findings.add(f"d_ib{suffix}", np.nan, NO_CONTROL)
+            findings.notes.append(NO_CONTROL_NOTE)
+            continue
         rng, answers = subject.rng("tasks"), []
         for _ in range(tasks):
             labels, shown = rng.integers(2, size=states.max() + 1), rng.permutation(pool)[: options.examples]

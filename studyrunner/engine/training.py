@@ -9,27 +9,43 @@ from studyrunner.engine.groups import Member, stacks
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.models.network import Network
-from studyrunner.models.training.learner import Learner
-from studyrunner.models.training.trainer import Trainer, Windows, initial
-from studyrunner.models.weights import from_arrays, to_arrays
+from studyrunner.models.reloading import pack, unpack
+from studyrunner.models.training.data import TrainingData
+from studyrunner.models.training.learner import Curve, Learner
+from studyrunner.models.training.trainer import Trainer, initial, rounds
 from studyrunner.systems.trajectories import Trajectories
 
 CHECKPOINT_SECONDS = 10
+PROGRESS_SECONDS = 0.5
 
 
 def _checkpoint(step: Member) -> str:
     return f"{step.key}.checkpoint"
 
 
-def _publish(step: Member, store: Store, network: Network, curve: dict[str, list[float]] | None) -> None:
+def _publish(step: Member, store: Store, data: Trajectories, network: Network, curve: Curve | None) -> None:
     meta = {"parameters": sum(p.numel() for p in network.parameters()), "curve": curve}
-    store.save(step.key, meta, to_arrays(network))
+    store.save(step.key, meta, pack(network, data))
     store.path(_checkpoint(step)).unlink(missing_ok=True)
 
 
 def stored_network(step: Member, data: Trajectories, store: Store) -> Network:
     """The step's trained network, on the CPU."""
-    return from_arrays(Network(step.model.spec, data, step.seed), store.arrays(step.key))
+    return unpack(step.model.spec, data, step.seed, store.arrays(step.key))
+
+
+def _resumed_trainers(learners: dict[Member, Learner], data: Trajectories, store: Store) -> list[Trainer]:
+    """A trainer for each stack, with every learner at its checkpoint if it has one."""
+    first = next(iter(learners))
+    shared = TrainingData(learners[first].network, data, first.device)
+    trainers = []
+    for stack in stacks(list(learners)):
+        trainer = Trainer([learners[step] if step else None for step in stack], shared)
+        for step in filter(None, stack):
+            if store.has(_checkpoint(step)):
+                trainer.restore(learners[step], store.arrays(_checkpoint(step)))
+        trainers.append(trainer)
+    return trainers
 
 
 def train_group(
@@ -39,37 +55,23 @@ def train_group(
     networks = {step: initial(step.model.spec, data, step.seed) for step in group}
     if not group[0].model.spec.training:
         for step, network in networks.items():
-            _publish(step, store, network, None)
+            _publish(step, store, data, network, None)
         return
     learners = {step: Learner(network, step.seed) for step, network in networks.items()}
     steps = {learner: step for step, learner in learners.items()}
-    windows = Windows(networks[group[0]], data, group[0].device)
-    trainers = [
-        Trainer([learners[step] if step else None for step in stack], windows) for stack in stacks(group)
-    ]
-    for trainer in trainers:
-        for slot, learner in trainer.learners.items():
-            if store.has(_checkpoint(steps[learner])):
-                trainer.restore(slot, store.arrays(_checkpoint(steps[learner])))
-        trainer.launch()
-    saved = reported = time.monotonic()
-    while trainers:
-        if saving := (now := time.monotonic()) >= saved + CHECKPOINT_SECONDS:
-            saved = now
-        if now > reported + 0.5:
+    saved, reported = dict.fromkeys(steps, time.monotonic()), time.monotonic()
+    for trainer, learner in rounds(_resumed_trainers(learners, data, store)):
+        step, now = steps[learner], time.monotonic()
+        if learner.finished:
+            try:
+                _publish(step, store, data, learner.network, learner.finish())
+            except StepError as error:
+                yield step, error
+        elif now >= saved[learner] + CHECKPOINT_SECONDS:
+            store.save(_checkpoint(step), {"step": learner.done}, trainer.checkpoint(learner))
+            saved[learner] = now
+        if now > reported + PROGRESS_SECONDS:
             shares = [1 if one.finished else one.done / one.training.steps for one in steps]
             store.report_progress(group[0].key, sum(shares) / len(shares))
             reported = now
-        for trainer in trainers:
-            for learner in trainer.collect():
-                try:
-                    _publish(steps[learner], store, learner.network, learner.finish())
-                except StepError as error:
-                    yield steps[learner], error
-            for slot, learner in trainer.learners.items():
-                if saving and not learner.finished:
-                    store.save(_checkpoint(steps[learner]), {"step": learner.done}, trainer.snapshot(slot))
-            if not trainer.finished:
-                trainer.launch()
-        trainers = [trainer for trainer in trainers if not trainer.finished]
     store.path(group[0].key, "progress").unlink(missing_ok=True)

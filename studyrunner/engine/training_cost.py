@@ -11,11 +11,13 @@ import torch
 from studyrunner.engine.groups import Member, slots
 from studyrunner.engine.step import BASE_BYTES, Cost
 from studyrunner.errors import StepError
-from studyrunner.models.causality import check_causal
 from studyrunner.models.network import Network
+from studyrunner.models.reloading import check_model, pack, unpack
+from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import ROUND, Learner
-from studyrunner.models.training.trainer import Objective, Trainer, Windows, initial
-from studyrunner.spec.models import Architecture, Model, Python
+from studyrunner.models.training.stacking import Objective
+from studyrunner.models.training.trainer import Trainer, initial, rounds
+from studyrunner.spec.models import Model
 from studyrunner.systems.trajectories import Trajectories
 
 POSITIONS = 4096  # in a dry run's training batch, at most
@@ -35,7 +37,7 @@ def _refuse_if_too_large(what: str, needed: float, device: str = "cpu") -> None:
         )
 
 
-def _kept_for_backward(network: Network, windows: Windows, batch: int) -> int:
+def _kept_for_backward(network: Network, windows: TrainingData, batch: int) -> int:
     weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
     saved: dict[int, int] = {}
 
@@ -56,7 +58,7 @@ def _weight_bytes(network: Network) -> float:
 
 def _refuse_large_weights(model: Model, data: Trajectories) -> None:
     """Without allocating them, which only the built-in architectures are known to allow."""
-    if not isinstance(model.architecture, Python) and model.architecture.type in Architecture.built_in():
+    if model.architecture.native:
         with torch.device("meta"):
             _refuse_if_too_large("its weights", _weight_bytes(Network(model, data, 0)))
 
@@ -66,10 +68,7 @@ def checked_network(step: Member, data: Trajectories) -> Network:
     model = step.model.spec
     _refuse_large_weights(model, data)
     network = initial(model, data, step.seed)
-    rows, starts = (part[:: max(1, len(part) // 4)][:4] for part in data.runs(model.context + data.ahead))
-    check_causal(
-        network, data.scope(rows, starts[:, None] + torch.arange(model.context).numpy(), torch)["obs"]
-    )
+    check_model(network, data, step.seed)
     network.core.to(step.device)
     return network
 
@@ -79,7 +78,7 @@ def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
     model, memory = step.model.spec, BASE_BYTES + _weight_bytes(network)
     if not model.training:
         return Cost(0.0, memory)
-    windows, learner = Windows(network, data, step.device), Learner(network, step.seed)
+    windows, learner = TrainingData(network, data, step.device), Learner(network, step.seed)
     # A rate that is too high is that model's failure later, not a fault in the study.
     learner.training = model.training.model_copy(update={"lr": 1e-9})
     positions = min(POSITIONS, int(LARGE / model.architecture.size(model.context)))
@@ -91,8 +90,9 @@ def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
         batch = model.batch  # a GPU's time is far from proportional
     trainer = Trainer([learner], windows, batch)
     began = time.perf_counter()
-    trainer.launch()
-    trainer.collect()
+    next(rounds([trainer]))
     learner.finish()
     seconds = (time.perf_counter() - began) / learner.done * model.batch / batch * model.training.steps
+    if not model.architecture.native:
+        unpack(model, data, step.seed, pack(network, data))  # fails if training changes what is not stored
     return Cost(seconds / slots(step), memory)  # a stack takes about as long as one model

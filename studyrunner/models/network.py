@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -13,10 +12,13 @@ from torch import Tensor, nn
 from studyrunner.errors import StepError, suggest
 from studyrunner.models.architectures.layers import Pass, scaled, untapped
 from studyrunner.models.bins import Bins
+from studyrunner.models.copying import duplicate
 from studyrunner.models.encoders import encoder_for
 from studyrunner.models.heads import head_for
 from studyrunner.models.hooks import AllRead, Edit, Hooks, Output
 from studyrunner.models.normalisation import normalisation
+from studyrunner.models.precision import Precise
+from studyrunner.models.seeding import seeded
 from studyrunner.spec.models import Model
 from studyrunner.spec.sites import Site
 from studyrunner.systems.trajectories import Trajectories, stream
@@ -47,14 +49,16 @@ class Network(nn.Module):
         self.encoder, self.head = encoder_for(model, train, bins), head_for(model, train, bins)
         features, outputs = self.encoder.width, self.encoder.entries * self.head.width
         length = self.encoder.length(model.context)
-        with torch.random.fork_rng([]):  # leaves a notebook's own random state alone
-            torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**32)))
-            self.core = model.architecture.module().build(model.architecture, features, outputs, length)
+        implementation = model.architecture.module()
+        with seeded(int(stream(seed, purpose).integers(2**32))):
+            self.core = implementation.build(model.architecture, features, outputs, length)
         self.eval()
 
     @property
     def dtype(self) -> torch.dtype:
-        """The precision that the backbone computes in."""
+        """The precision of the backbone's inputs and outputs: the one it names, or that of its parameters."""
+        if named := getattr(self.core, "dtype", None):
+            return named
         return next((p.dtype for p in self.core.parameters() if p.is_floating_point()), self._plain_dtype)
 
     @property
@@ -71,6 +75,11 @@ class Network(nn.Module):
     def layer_sites(self) -> list[Site]:
         """The sites that are a whole layer's output: on the main stream, or added to it."""
         return [site for site in self.sites if site.kind in ("stream", "branch")]
+
+    @property
+    def recurrent_sites(self) -> list[str]:
+        """The sites that are a recurrent layer's output. An edit there does not reach that layer's own memory."""
+        return getattr(self.core, "recurrent_sites", [])
 
     @property
     def differentiable(self) -> bool:
@@ -122,7 +131,8 @@ class Network(nn.Module):
 
     def precise(self) -> Network:
         """A float64 copy on the CPU, for derivatives and identities that should hold to rounding error."""
-        twin = copy.deepcopy(self, {id(self.model): self.model}).cpu().double()
+        twin = duplicate(self).cpu()
+        twin.core = twin.core.double() if self.model.architecture.native else Precise(twin.core, self.dtype)
         twin._plain_dtype = torch.float64
         return twin.requires_grad_(False)
 

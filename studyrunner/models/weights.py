@@ -1,68 +1,147 @@
-"""Weights in files: studyrunner's own format, and state dicts from elsewhere."""
+"""A network's tensors, in the store and in files."""
 
 from __future__ import annotations
 
 import pickle
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from torch import Tensor, nn
 
 from studyrunner.errors import StepError
+from studyrunner.models.checkpoints import StateDict, load_best, read_pickle, state_dicts
 from studyrunner.models.network import Network
 
 FORMAT = "1"
 _FORMAT_KEY = "studyrunner_format"
+LOOSE = "loose."  # starts the names of tensors that are not in the state dict
+_UNREADABLE = (
+    safetensors.SafetensorError,
+    pickle.UnpicklingError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+)
+
+
+def _loose_tensors(module: nn.Module) -> StateDict:
+    """The tensors and arrays that the module holds outside its state dict, such as a fixed random reservoir."""
+    seen = {id(value) for value in module.state_dict(keep_vars=True).values()}
+
+    def walk(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+        if id(value) in seen:
+            return
+        seen.add(id(value))
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.flags.carray:
+            yield name, torch.from_numpy(value)
+        elif isinstance(value, Tensor) and value.layout == torch.strided and value.is_leaf:
+            yield name, value
+        elif isinstance(value, nn.Module | dict):
+            for key, part in (vars(value) if isinstance(value, nn.Module) else value).items():
+                yield from walk(
+                    part, name if key in ("_modules", "_buffers", "_parameters") else f"{name}.{key}"
+                )
+        elif isinstance(value, list | tuple):
+            for index, part in enumerate(value):
+                yield from walk(part, f"{name}.{index}")
+
+    return dict(walk(module, f"{LOOSE}core"))
+
+
+def _real(tensor: Tensor) -> Tensor:
+    """A complex tensor as pairs of reals, along one more axis."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _like(stored: Tensor, own: Any) -> Tensor:
+    """A stored tensor as complex or sparse, if the module's own is."""
+    if not isinstance(own, Tensor):
+        return stored
+    if own.is_complex() and not stored.is_complex() and stored.shape[-1:] == (2,):
+        stored = torch.view_as_complex(stored.contiguous())
+    return stored if own.layout == torch.strided else stored.to_sparse(layout=own.layout)
+
+
+def _tensors(network: Network) -> StateDict:
+    """The core's tensors under `core.`, the normalisation beside them, and loose ones: real, dense, on the CPU."""
+    held = network.state_dict() | _loose_tensors(network.core)
+    return {
+        name: _real(value.detach().to_dense()).cpu()
+        for name, value in held.items()
+        if isinstance(value, Tensor)
+    }
+
+
+def _restore(network: Network, tensors: Mapping[str, Tensor], source: str) -> None:
+    own = network.state_dict()
+    state = {
+        name: _like(value, own.get(name)) for name, value in tensors.items() if not name.startswith(LOOSE)
+    }
+    load_best(network, {"": state}, source)
+    for name, tensor in _loose_tensors(network.core).items():
+        # One that a forward pass made or resized is a cache, and the model makes it again.
+        if name in tensors and tensors[name].shape == _real(tensor).shape:
+            stored = _like(tensors[name], tensor).to(tensor)
+            if not torch.equal(stored, tensor):  # a constant may be a view that cannot be written
+                tensor.detach().copy_(stored)
 
 
 def save_weights(network: Network, path: Path) -> None:
-    """The core's tensors under `core.`, and the normalisation beside them."""
-    tensors = {
-        name: value.detach().cpu().clone().contiguous() for name, value in network.state_dict().items()
-    }
+    """Write a safetensors file in studyrunner's own format."""
+    tensors = {name: value.clone().contiguous() for name, value in _tensors(network).items()}
     safetensors.torch.save_file(tensors, path, {_FORMAT_KEY: FORMAT})
 
 
+def format_of(path: Path) -> str | None:
+    """The version of studyrunner's format that a file has, or None if it comes from elsewhere."""
+    if path.suffix != ".safetensors":
+        return None
+    with safetensors.safe_open(path, "pt") as file:
+        return (file.metadata() or {}).get(_FORMAT_KEY)
+
+
 def load_weights(network: Network, path: Path) -> None:
+    """Load a file of studyrunner's, or a checkpoint that holds the state dict of the core or the user's module."""
     try:
-        if path.suffix == ".safetensors":
-            with safetensors.safe_open(path, "pt") as file:
-                version = (file.metadata() or {}).get(_FORMAT_KEY)
-            tensors = safetensors.torch.load_file(path)
-        else:
-            version, tensors = None, torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        safetensors.SafetensorError,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        KeyError,
-        IndexError,
-    ):
-        raise StepError(
-            f"{path.name} is not a plain set of tensors. Save the model's state_dict(), best as safetensors"
-        ) from None
+        version = format_of(path)
+        content = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else read_pickle(path)
+    except _UNREADABLE:
+        version, content = None, None
     if version not in (None, FORMAT):
         raise StepError(
             f"{path.name} has weights format {version}, and this release reads format {FORMAT}. Upgrade studyrunner"
         )
-    # A state dict from elsewhere belongs to the user's own module, or to a built-in core.
-    target = network if version else getattr(network.core, "module", network.core)
-    try:
-        target.load_state_dict(tensors)
-    except (RuntimeError, TypeError, AttributeError) as error:
+    if not (candidates := dict(state_dicts(content))):
         raise StepError(
-            f"{path.name} does not fit this architecture: {' '.join(str(error).split())[:600]}"
-        ) from None
+            f"{path.name} is not a plain set of tensors. Save the model's state_dict(), best as safetensors"
+        )
+    if version:
+        _restore(network, candidates[""], path.name)
+    else:
+        load_best(getattr(network.core, "module", network.core), candidates, path.name)
 
 
 def to_arrays(network: Network) -> dict[str, np.ndarray]:
-    state = network.state_dict()
-    return {name: (v.float() if v.dtype == torch.bfloat16 else v).cpu().numpy() for name, v in state.items()}
+    """All of the network's tensors by name, for the store. NumPy has no bfloat16, so that becomes float32."""
+    return {
+        name: (value.float() if value.dtype == torch.bfloat16 else value).numpy()
+        for name, value in _tensors(network).items()
+    }
 
 
-def from_arrays(network: Network, arrays: dict[str, np.ndarray]) -> Network:
-    network.load_state_dict({name: torch.from_numpy(arrays[name]) for name in network.state_dict()})
+def from_arrays(network: Network, arrays: Mapping[str, np.ndarray]) -> Network:
+    """The network, given the values that `to_arrays` took. Arrays with other names are ignored."""
+    own = network.state_dict()
+    tensors = {
+        name: torch.from_numpy(value)
+        for name, value in arrays.items()
+        if name in own or name.startswith(LOOSE)
+    }
+    _restore(network, tensors, "the stored model")
     return network

@@ -52,10 +52,15 @@ class Architecture(Plugin):
         """How it predicts, if that is not the next step after every position."""
         return None
 
+    @property
+    def native(self) -> bool:
+        """Whether all of its code is studyrunner's, which is tested to be causal and draws its weights from the seed."""
+        return type(self) in (Transformer, MLP, GRU, LSTM)
+
     def steady(self, device: str) -> bool:
         """Whether each training step runs the same operations and draws nothing, so that it can be replayed."""
         # The CPU's LSTM is one fused kernel already, with a workspace that a recording cannot see.
-        return type(self) in (Transformer, MLP, GRU) or (type(self) is LSTM and device == "cuda")
+        return self.native and (type(self) is not LSTM or device == "cuda")
 
     def stacks(self) -> bool:
         """Whether several networks of it can run as one, under torch.vmap."""
@@ -123,7 +128,7 @@ class MLP(Architecture, name="mlp"):
 
 
 class GRU(Architecture, name="gru"):
-    """A stack of gated recurrent units."""
+    """A stack of gated recurrent units. A site after `embed` is a layer's output, so an edit there reaches the layers above it and not its own memory."""
 
     implementation = "studyrunner.models.architectures.recurrent"
 
@@ -207,7 +212,9 @@ class Model(Spec):
     training: Annotated[
         Training | None, BeforeValidator(_training, json_schema_input_type=Training | Literal["none"])
     ] = option({}, "How it is trained, or none.", validate_default=True)
-    weights: DataFile | None = option(None, "Weights to start from: safetensors, or a torch state dict.")
+    weights: DataFile | None = option(
+        None, "Weights to start from: safetensors, or a torch checkpoint that holds a state dict."
+    )
     normalise: Literal["standard", "scale", "none"] | None = option(
         None,
         "Centre and scale each feature (the default), only scale it, or neither (the default for a model not trained here).",

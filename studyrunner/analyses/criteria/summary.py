@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from studyrunner.models.control import NO_CONTROL
 from studyrunner.results.figures import MAX_PANELS, REFERENCE, Figure, Panel, evenly, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import correlation
@@ -51,7 +52,8 @@ def combine(models: list[Run]) -> Findings:
             if key.startswith(("encoding", "explained"))
         }
         for key, (_, score) in best.items():
-            findings.add(key, score, CONSTANT, **where)
+            lacks_control = key == "encoding_control" and np.isfinite(best["encoding"][1])
+            findings.add(key, score, NO_CONTROL if lacks_control else CONSTANT, **where)
         with np.errstate(divide="ignore"):
             performance = -np.log(_column(models, "model_mse", {}))
         related = correlation(_column(models, "model_encoding", where), performance)

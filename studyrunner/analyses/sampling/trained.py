@@ -35,7 +35,8 @@ class Trained:
         return self._fitted[key]
 
     @functools.cached_property
-    def untrained(self) -> Network:
+    def untrained(self) -> Network | None:
+        """The model with fresh weights, as a control, or None where it has none to draw."""
         return untrained(self.network, self.train, self.seed)
 
     @functools.cached_property

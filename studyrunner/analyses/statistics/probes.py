@@ -213,16 +213,15 @@ def read_with_controls(
     in_sample: float | None = None,
     among: Sequence[float] = STRENGTHS,
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """`read` on the model, and each of its three controls by name."""
+    """`read` on the model, and each control by name. "untrained" is left out where the model has none."""
     subject = samples.subject
     shuffled = y[subject.rng("shuffle").permutation(len(y))]
     both = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, in_sample, among)
     real, by_chance = both.tensor_split(2, 3)
-    return real, {
-        "untrained": read(samples, y, sites, subject.trained.untrained, degree, in_sample, among),
-        "inputs": read_inputs(samples, y, degree, in_sample),
-        "shuffled": by_chance,
-    }
+    controls = {}
+    if (untrained := subject.trained.untrained) is not None:
+        controls["untrained"] = read(samples, y, sites, untrained, degree, in_sample, among)
+    return real, controls | {"inputs": read_inputs(samples, y, degree, in_sample), "shuffled": by_chance}
 
 
 def recent_inputs(samples: Samples, lags: int) -> Tensor:

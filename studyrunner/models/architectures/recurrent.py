@@ -14,14 +14,16 @@ class Core(nn.Module):
     def __init__(self, options: GRU, features: int, outputs: int, context: int) -> None:
         super().__init__()
         kind = nn.LSTM if options.type == "lstm" else nn.GRU
-        self.sites = options.site_names()[1:]
+        self.recurrent_sites = options.site_names()[1:]
         self.embed = nn.Linear(features, options.width)
-        self.layers = nn.ModuleList(kind(options.width, options.width, batch_first=True) for _ in self.sites)
+        self.layers = nn.ModuleList(
+            kind(options.width, options.width, batch_first=True) for _ in self.recurrent_sites
+        )
         self.head = nn.Linear(options.width, outputs)
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
         x = run.tap("embed", self.embed(x))
-        for site, layer in zip(self.sites, self.layers, strict=True):
+        for site, layer in zip(self.recurrent_sites, self.layers, strict=True):
             x = run.tap(site, layer(x)[0])
         return self.head(x)
 

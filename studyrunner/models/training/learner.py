@@ -18,8 +18,11 @@ ROUND = REFRESH  # steps that are drawn, taken and judged together
 CURVE_POINTS = 100
 PROGRESS = 0.99  # a loss counts as progress below this share of the last that did
 
+Curve = dict[str, list[float]]  # "steps", and the mean "loss" since the entry before
+
 
 def learning_rate(training: Training, step: int) -> float:
+    """The rate of this step, counted from 0: the schedule's, times the warm-up's."""
     done = step / training.steps
     factor = {
         "linear": min(1, (1 - done) / 0.7),
@@ -27,7 +30,8 @@ def learning_rate(training: Training, step: int) -> float:
         "step": 1 if done < 0.5 else 0.1,
         "constant": 1,
     }[training.schedule]
-    return training.lr * factor * min(1, (step + 1) / max(1, min(training.warmup, training.steps // 5)))
+    warmup = max(1, min(training.warmup, training.steps // 5))
+    return training.lr * factor * min(1, (step + 1) / warmup)
 
 
 class Learner:
@@ -42,10 +46,11 @@ class Learner:
         self.finished = False
 
     def round_seed(self, purpose: str) -> int:
+        """A seed for the next round's draws of one kind."""
         return int(stream(self.seed, purpose, self.done).integers(2**32))
 
     def draw(self, windows: int, shape: tuple[int, ...]) -> tuple[Tensor, Tensor | None]:
-        """A round's windows by number, and the noise for its inputs, which have the `shape` of a batch.
+        """A round's windows by number (step, batch), and any noise (step, *shape) for inputs of that `shape`.
 
         They are drawn on the CPU, so that every device trains on the same batches.
         """
@@ -53,9 +58,8 @@ class Learner:
         picks = torch.randint(windows, (ROUND, shape[0]), generator=generator)
         if not self.training.noise:
             return picks, None
-        return picks, torch.randn(ROUND, *shape, generator=generator) * (
-            self.training.noise / self.network.scale
-        ).float()
+        deviation = (self.training.noise / self.network.scale).float()
+        return picks, torch.randn(ROUND, *shape, generator=generator) * deviation
 
     def rates(self) -> list[float]:
         """The learning rate of each step that it has yet to take in this round."""
@@ -64,35 +68,45 @@ class Learner:
 
     def record(self, losses: list[float]) -> None:
         """Take a round's losses, and decide whether to go on."""
-        training, points = self.training, len(self.losses)
-        before = self.done * points // training.steps
-        for loss in losses[: training.steps - self.done]:
+        before = self._point()
+        for loss in losses[: self.training.steps - self.done]:
             if not math.isfinite(loss):
                 self.diverged = self.finished = True
                 return
-            self.losses[self.done * points // training.steps] += loss, 1
+            self.losses[self._point()] += loss, 1
             self.done += 1
-        whole = self.done * points // training.steps
-        self.finished = self.done == training.steps or (whole > before and self._may_stop(whole))
+        completed_a_point = self._point() > before
+        self.finished = self.done == self.training.steps or (completed_a_point and self._may_stop())
 
-    def _may_stop(self, points: int) -> bool:
-        sums, counts = self.losses[:points].T
+    def resume(self, losses: np.ndarray) -> None:
+        """Go on from the `losses` of an earlier run."""
+        self.losses, self.done = losses, int(losses[:, 1].sum())
+
+    def _point(self) -> int:
+        """The point of the loss curve that the next step belongs to."""
+        return self.done * len(self.losses) // self.training.steps
+
+    def _may_stop(self) -> bool:
+        sums, counts = self.losses[: self._point()].T
         means, best, waited = sums / counts, math.inf, 0
         for loss, count in zip(means, counts, strict=True):
-            best, waited = (loss, 0) if loss < PROGRESS * best else (best, waited + count)
-        target, patience = self.training.stop_at or -math.inf, self.training.patience or math.inf
-        return bool(means.min() <= target or waited >= patience)
+            if loss < PROGRESS * best:
+                best, waited = loss, 0
+            else:
+                waited += count
+        reached_target = means.min() <= (self.training.stop_at or -math.inf)
+        out_of_patience = waited >= (self.training.patience or math.inf)
+        return bool(reached_target or out_of_patience)
 
-    def finish(self) -> dict[str, list[float]]:
+    def finish(self) -> Curve:
         """Leave the network ready to use, and give its loss curve."""
         self.network.eval()
         if self.diverged:
             raise StepError(
                 f"the loss or its gradient stopped being finite at step {self.done + 1}. Try a lower lr, or normalise: standard"
             )
-        if not all(
-            parameter.isfinite().all() for parameter in self.network.parameters() if parameter.requires_grad
-        ):
+        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        if not all(parameter.isfinite().all() for parameter in trained):
             raise StepError(f"the weights stopped being finite at step {self.done}. Try a lower lr")
         sums, counts = self.losses[self.losses[:, 1] > 0].T
         return {"steps": counts.cumsum().tolist(), "loss": (sums / counts).tolist()}

@@ -7,6 +7,7 @@ matrices of one shape are stepped together, and everything else in single operat
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -42,19 +43,24 @@ class Matrices:
         self.bases = [torch.zeros_like(covariance) for covariance in self.covariances]
 
     def of(self, flat: Tensor) -> Tensor:
+        """These matrices' part of a buffer (model, entry)."""
         return flat[:, self.span].reshape(-1, *self.shape)
 
     def rotate(self, value: Tensor) -> Tensor:
+        """The matrices in the bases."""
         return torch.bmm(torch.bmm(self.bases[0].mT, value), self.bases[1])
 
     def rotate_back(self, value: Tensor) -> Tensor:
+        """The inverse of `rotate`."""
         return torch.bmm(torch.bmm(self.bases[0], value), self.bases[1].mT)
 
     def observe(self, grad: Tensor, decay: float) -> None:
+        """Add a gradient to the running covariances."""
         self.covariances[0].baddbmm_(grad, grad.mT, beta=decay, alpha=1 - decay)
         self.covariances[1].baddbmm_(grad.mT, grad, beta=decay, alpha=1 - decay)
 
     def start(self) -> None:
+        """Set the bases to the covariances' eigenvectors, the largest first."""
         for covariance, basis in zip(self.covariances, self.bases, strict=True):
             # A model that is not finite fails by its loss, and must not take its neighbours along.
             basis.copy_(torch.linalg.eigh(covariance.cpu().nan_to_num().double()).eigenvectors.flip(-1))
@@ -72,33 +78,88 @@ class Matrices:
                 basis.copy_(torch.linalg.qr(product.gather(2, columns).cpu()).Q)
         return square
 
+    def fill_example(self, generator: torch.Generator) -> None:
+        """Random bases, and small covariances whose eigenvalues lie well apart, out of order in those bases."""
+        for covariance, basis in zip(self.covariances, self.bases, strict=True):
+            side = basis.shape[1]
+            turn = torch.linalg.qr(torch.randn(side, side, generator=generator)).Q
+            diagonal = 1 + torch.randperm(side, generator=generator) / side
+            rotated = diagonal.diag() + 0.1 / side * torch.rand(side, side, generator=generator)
+            basis.copy_(turn)
+            covariance.copy_(1e-8 * turn @ (rotated + rotated.T) @ turn.T)
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
 
 class Optimiser:
     """Moves the parameters into one buffer (model, entry). Gradients come in the order of `parameters`.
 
     If they are `stacked`, each parameter's first axis is the model. Nothing passes from one model to another.
+    The buffer is real, and float32 at least. A parameter of another dtype is copied from it after each update,
+    so that steps too small for bfloat16 still add up.
     """
 
     def __init__(self, parameters: Sequence[Tensor], soap: bool, stacked: bool = False) -> None:
-        def shape(parameter: Tensor) -> tuple[int, ...]:
-            own = parameter.shape[stacked:]
-            matrix = (own[0], math.prod(own[1:])) if soap and len(own) > 1 else ()
-            return matrix if max(matrix, default=0) <= MAX_SIDE else ()
+        def sides(parameter: Tensor) -> tuple[int, ...]:
+            """Its shape as a matrix, or () if it gets plain Adam."""
+            if not soap or parameter.ndim - stacked < 2:
+                return ()
+            rows, *rest = _real(parameter).shape[stacked:]
+            matrix = (rows, math.prod(rest))
+            return matrix if max(matrix) <= MAX_SIDE else ()
 
-        self.parameters, self.soap = sorted(parameters, key=shape), soap
+        self.parameters, self.soap = sorted(parameters, key=sides), soap
         self.models = len(parameters[0]) if stacked else 1
-        self.betas, self.count = (0.95, 0.95) if soap else (0.9, 0.999), -1 if soap else 0
-        self.values = self._flat([parameter.detach() for parameter in self.parameters])
+        self.betas = (0.95, 0.95) if soap else (0.9, 0.999)
+        self.needs_start, self.count = soap, 0
+        values = self._flat([_real(parameter.detach()) for parameter in self.parameters])
+        self.values = values.to(torch.promote_types(values.dtype, torch.float32))
         self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self.copied: list[tuple[Tensor, Tensor]] = []  # parameters, each with its part of the buffer
         spans: dict[tuple[int, ...], slice] = {}
         start = 0
-        for parameter in self.parameters:
-            stop = start + parameter.numel() // self.models
-            parameter.data = self.values[:, start:stop].view_as(parameter)
-            spans[shape(parameter)] = slice(spans.get(shape(parameter), slice(start, stop)).start, stop)
-            start = stop
+        for shape, group in itertools.groupby(self.parameters, sides):
+            first = start
+            for parameter in group:
+                start = self._place(parameter, start)
+            spans[shape] = slice(first, start)
         self.plain = spans.pop((), slice(0))
-        self.groups = [Matrices(self.values, span, sides) for sides, span in spans.items()]
+        self.groups = [Matrices(self.values, span, shape) for shape, span in spans.items()]
+
+    def _place(self, parameter: Tensor, start: int) -> int:
+        """Tie the parameter to the entries from `start` on. Returns where they end."""
+        stop = start + _real(parameter).numel() // self.models
+        part = self.values[:, start:stop].view_as(_real(parameter))
+        if parameter.dtype == part.dtype:
+            parameter.data = part
+        else:
+            self.copied.append((parameter, part))
+        return stop
+
+    def step(self, gradients: Sequence[Tensor], lr: float, weight_decay: float = 0, clip: float = 1) -> None:
+        """Take one step, for a plain loop."""
+        controls = self.values.new_tensor(self.controls(self.count + 1, lr, weight_decay, clip))
+        self.advance(
+            lambda: self.start(gradients, controls), lambda: self.update(gradients, controls), self.refresh
+        )
+
+    def advance(
+        self, start: Callable[[], None], update: Callable[[], None], refresh: Callable[[], None]
+    ) -> None:
+        """Call the parts that are due in the next step. SOAP's first gradient only sets the bases.
+
+        The caller gives the parts, so that it can join each to its gradient and replay the two as one.
+        """
+        if self.needs_start:
+            start()
+            self.needs_start = False
+            return
+        update()
+        self.count += 1
+        if self.soap and self.count % REFRESH == 0:
+            refresh()
 
     def state(self) -> list[Tensor]:
         """Views (model, entry) of every tensor that decides the steps to come, the values first."""
@@ -106,23 +167,22 @@ class Optimiser:
         return [tensor.view(self.models, -1) for tensor in (self.values, self.mean, self.square, *held)]
 
     def controls(self, count: int, lr: float, weight_decay: float, clip: float) -> tuple[float, ...]:
-        """All that differs between models, or between their steps, for update number `count`."""
+        """All that differs between models, or between their steps, for update number `count`: the largest
+        gradient norm, the factor of weight decay, the signed rate after bias correction, and epsilon."""
         correction = math.sqrt(1 - self.betas[1] ** count)
         eps = EPS if self.soap else EPS * correction  # AdamW adds it after the correction, and SOAP before
         return clip or math.inf, 1 - lr * weight_decay, -lr * correction / (1 - self.betas[0] ** count), eps
 
     @torch.no_grad()
     def start(self, gradients: Sequence[Tensor], controls: Tensor) -> None:
-        """Forget any steps so far, and set the bases from a first gradient."""
-        for tensor in self.state()[1:]:
-            tensor.zero_()
+        """Set the bases from a first gradient."""
         self._observe(self._clipped(gradients, controls[0]))
         for group in self.groups:
             group.start()
 
     @torch.no_grad()
     def update(self, gradients: Sequence[Tensor], controls: Tensor) -> None:
-        """`controls` is (control, model, 1)."""
+        """Take an Adam step in the bases. `controls` is (control, model, 1)."""
         clip, shrink, rate, eps = controls
         grad = self._clipped(gradients, clip)
         rotated = self._through(Matrices.rotate, grad)
@@ -130,6 +190,8 @@ class Optimiser:
         self.square.lerp_(rotated.square(), 1 - self.betas[1])
         direction = self._through(Matrices.rotate_back, self.mean / self.square.sqrt().add_(eps))
         self.values.mul_(shrink).addcmul_(direction, rate)
+        for parameter, part in self.copied:
+            _real(parameter).copy_(part)
         self._observe(grad)
 
     @torch.no_grad()
@@ -139,19 +201,24 @@ class Optimiser:
         self.square.copy_(self._through(Matrices.refresh, self.square))
         self.mean.copy_(self._through(Matrices.rotate, mean))
 
-    def step(self, gradients: Sequence[Tensor], lr: float, weight_decay: float = 0, clip: float = 1) -> None:
-        """The parts above in their order, for a plain loop. SOAP's first gradient only sets the bases."""
-        self.count += 1
-        controls = self.values.new_tensor(self.controls(max(1, self.count), lr, weight_decay, clip))
-        (self.update if self.count else self.start)(gradients, controls)
-        if self.count and self.count % REFRESH == 0:
-            self.refresh()
+    @torch.no_grad()
+    def fill_example(self, seed: int) -> Tensor:
+        """Make up moments and bases, and return controls (control, 1, 1), on which an update and a refresh move
+        everything and do not magnify rounding. In a real state they do, wherever a gradient is near zero."""
+        generator = torch.Generator().manual_seed(seed)
+        size = self.values.shape[1] ** -0.5  # of an entry of a gradient of norm 1
+        self.mean.copy_(1e-3 * size * torch.randn(self.mean.shape, generator=generator))
+        self.square.copy_(size**2 * (1 + torch.rand(self.square.shape, generator=generator)))
+        for group in self.groups:
+            group.fill_example(generator)
+        controls = self.controls(1, lr=1 + seed, weight_decay=1e-3, clip=1)
+        return self.values.new_tensor(controls)[:, None, None]
 
     def _flat(self, tensors: Sequence[Tensor]) -> Tensor:
         return torch.cat([tensor.reshape(self.models, -1) for tensor in tensors], 1)
 
     def _clipped(self, gradients: Sequence[Tensor], clip: Tensor) -> Tensor:
-        grad = self._flat(gradients)
+        grad = self._flat([_real(gradient) for gradient in gradients]).to(self.values.dtype)
         return grad.mul_((clip / (grad.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1))
 
     def _through(self, turn: Callable[[Matrices, Tensor], Tensor], flat: Tensor) -> Tensor:

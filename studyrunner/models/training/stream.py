@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from studyrunner.models.training import trace
-
 
 def prepare_cuda() -> None:
     """Choose kernels that give the same bits each time, in full float32. Call it before CUDA is first used."""
@@ -30,13 +28,14 @@ class Stream:
     """Work is queued inside `with stream.entered()`. On CUDA, streams run side by side."""
 
     def __init__(self, device: str) -> None:
-        self.device = device
+        self.can_record = device != "mps"
         self.cuda = torch.cuda.Stream() if device == "cuda" else None
         if self.cuda:
             self.cuda.wait_stream(torch.cuda.current_stream())
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
+        """A block whose work goes to this stream."""
         # Sharp attention produces denormal floats, on which a CPU can be many times slower.
         torch.set_flush_denormal(True)
         try:
@@ -45,12 +44,12 @@ class Stream:
         finally:
             torch.set_flush_denormal(False)
 
-    def recorded(self, function: Callable[[], None]) -> Callable[[], None]:
-        """A faster way to call `function` again, which must meet the terms in `trace`. It may be called meanwhile."""
-        if self.device == "mps":
-            return function
-        function()  # makes the constants and library handles that it keeps
+    def record(self, function: Callable[[], None]) -> Callable[[], None]:
+        """A replay of `function`, which must meet the terms in `trace` and have run before. It may run again here."""
         if not self.cuda:
+            # Imported here, as it needs private modules of torch that a release may lack.
+            from studyrunner.models.training import trace
+
             return trace.record(function)
         graph = torch.cuda.CUDAGraph()
         # A graph keeps the cuBLAS workspace of the stream that captured it, so it must replay on that one.

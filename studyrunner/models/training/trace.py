@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from studyrunner.models.training.products import product
 
 aten = torch.ops.aten
+_PRODUCTS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def _storages(tree: Any) -> dict[torch.UntypedStorage, None]:
 
 
 class _Recorder(TorchDispatchMode):
+    """Lists the operations that run within it, with temporaries named by number and other tensors kept."""
+
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[_Call] = []
@@ -88,13 +91,14 @@ def _allocate(calls: list[_Call], sizes: list[int]) -> dict[int, torch.UntypedSt
     for call in calls:
         read = _views(call.inputs)
         dying = dict.fromkeys(v.buffer for v in read + _views(call.outputs) if last[v.buffer] is call)
+        is_elementwise = torch.Tag.pointwise in call.op.tags
         for view in _views(call.outputs):
             size = sizes[view.buffer]
             # An elementwise operation can overwrite an input that is laid out as its output.
             spent = [
                 buffer
                 for buffer in dying
-                if torch.Tag.pointwise in call.op.tags
+                if is_elementwise
                 and sizes[buffer] == size
                 and {v for v in read if v.buffer == buffer} == {replace(view, buffer=buffer)}
             ]
@@ -125,15 +129,13 @@ def _writing(op: Any) -> tuple[Any, list[str]]:
 def _bind(
     op: Any, args: Sequence[Any], kwargs: dict[str, Any], outputs: list[Any]
 ) -> Iterator[Callable[[], Any]]:
+    """The calls that repeat one operation on fixed tensors, without allocating where that can be done."""
     writing, names = _writing(op)
     if not outputs:
         yield functools.partial(op, *args, **kwargs)
-    elif (
-        op in (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
-        and "beta" not in kwargs
-    ):
+    elif op in _PRODUCTS and "beta" not in kwargs:
         yield from product(args[-2], args[-1], outputs[0])
-        if len(args) == 3:
+        if len(args) == 3:  # a product with something added
             yield functools.partial(torch.add, args[0], outputs[0], out=outputs[0], **kwargs)
     elif op is aten.clone.default:
         yield functools.partial(outputs[0].copy_, args[0])
@@ -151,10 +153,10 @@ def _bind(
 
 def record(function: Callable[[], None]) -> Callable[[], None]:
     """Call `function` once, and give what repeats it."""
-    chance = torch.get_rng_state()
+    random_state = torch.get_rng_state()
     with _Recorder() as recorder:
         function()
-    if not torch.equal(chance, torch.get_rng_state()):
+    if not torch.equal(random_state, torch.get_rng_state()):
         raise ValueError("a function that draws at random cannot be replayed")
     memory = _allocate(recorder.calls, recorder.sizes)
 
