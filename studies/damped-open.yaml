@@ -97,17 +97,19 @@ claims:
     value: sum(mechanism.used(model='narrow', hypothesis='*'))
     below: 0.5
   narrow_uses_past:
-    text: It draws on earlier steps, so its Jacobian is far from the matrix exponential's.
+    text: The narrow model's Jacobian is far from the matrix exponential's (their relative distance).
     value: elm.jacobian_distance(model='narrow', hypothesis='exponential')
     above: 0.3
   narrow_extrapolates:
-    text: A fixed mix of past steps, with no inferred parameter, gives its predictions to within 5%.
+    text: A fixed mix of past steps, with no inferred parameter, gives the narrow model's predictions to within 5% (the median error).
     value: fixed.median_error(model='narrow')
     below: 0.05
+    headline: true
   wide_does_not:
-    text: With wide steps, no fixed mix does.
+    text: With wide steps, the best fixed mix is typically off by over 25%.
     value: fixed.median_error(model='wide')
     above: 0.25
+    headline: true
   wide_steers:
     text: Swapping in another trajectory's exponential steers the wide model better than the narrow one.
     value: >-
@@ -118,6 +120,7 @@ claims:
     text: The wide model uses the matrix exponential (the share of seeds).
     value: mechanism.used(model='wide', hypothesis='exponential')
     above: 0.5
+    headline: true
 
 profiles:
   quick:

@@ -4,7 +4,10 @@ title: Do the same methods explain the damped oscillator?
 question: >-
   "How Do Transformers 'Do' Physics?" (2024) finds that its criteria single out no method once the
   oscillator is damped, and that a model trained on underdamped motion also predicts overdamped motion.
-seeds: [1]
+  The paper trains each model with Adam for 1.26 million steps, and this study with SOAP for 4,000. How
+  good each size gets depends on that, so a claim marked "in this grid" is about these models: where it
+  fails, only the `published` profile can refute the paper.
+seeds: [1, 2, 3]
 
 systems:
   underdamped:
@@ -64,7 +67,7 @@ hypotheses:
     intermediates: {M: expm(A * dt)}
     predicts: M @ obs
   order:
-    title: Each term of the Taylor expansion
+    title: Each Taylor term
     intermediates:
       M: matrix_power(A * dt, j)
     sweep: {j: [1, 2, 3, 4, 5]}
@@ -78,6 +81,11 @@ analyses:
       mse_median and mse_last show the rest.
     models: [under, over, both]
     split: [underdamped.test, overdamped.test, ood]
+  transfer_informed:
+    like: transfer
+    title: The same, once the damping can be known
+    text: Three points determine the dynamics, so this leaves out the first two predictions.
+    where: step >= 2
   fit:
     type: accuracy
     title: The underdamped grid
@@ -96,8 +104,12 @@ analyses:
   table_in_sample:
     like: table
     title: The criteria by the paper's protocol
-    text: Probes are ridge regressions at strength 1, scored on the trajectories that they were fitted to.
+    text: >-
+      Probes are ridge regressions at strength 1, fitted and scored on the same training trajectories. The
+      claims that repeat the paper's findings rest on this table.
     protocol: published
+    split: train
+    samples: 2000
   regimes:
     type: probe
     title: Encoding in each regime
@@ -109,47 +121,66 @@ analyses:
     text: The paper's figure 23.
     models: [grid]
     hypotheses: [order]
+    sites: [embed, '*.attn', '*.attn_resid', '*.mlp', '*.mlp_resid']  # the paper's: no MLP neurons
+    protocol: published
+    split: train
+    samples: 2000
 
 claims:
   transfers:
-    text: Trained on underdamped motion, a model predicts overdamped motion ten times better than repeating its input.
-    value: transfer.mse(model='under', split='overdamped.test') / transfer.mse_persistence(model='under', split='overdamped.test')
+    text: Trained on underdamped motion and shown three points or more, a model predicts overdamped motion ten times better than repeating its input.
+    value: >-
+      transfer_informed.mse(model='under', split='overdamped.test')
+      / transfer_informed.mse_persistence(model='under', split='overdamped.test')
     below: 0.1
+    group: Transfer between regimes
+    headline: true
   weaker_encoding:
     text: The matrix exponential is only moderately encoded (the paper has 0.84 without damping).
-    value: table.encoding(hypothesis='exponential')
+    value: table_in_sample.encoding(hypothesis='exponential')
     below: 0.7
     published: 0.54
+    group: The paper's findings, by its protocol
+    headline: true
   multistep_competitive:
-    text: The multistep intermediate is encoded about as well.
-    value: table.encoding(hypothesis='exponential') - table.encoding(hypothesis='multistep')
+    text: The multistep intermediate is encoded about as well as the exponential.
+    value: table_in_sample.encoding(hypothesis='exponential') - table_in_sample.encoding(hypothesis='multistep')
     within: [-0.1, 0.1]
     published: 0.03
+    group: The paper's findings, by its protocol
   weak_correlation:
-    text: Encoding follows performance only loosely.
-    value: table.correlation(hypothesis='exponential')
+    text: In this grid, the exponential's encoding follows performance only loosely.
+    value: table_in_sample.correlation(hypothesis='exponential')
     within: [0, 0.7]
     published: 0.44
+    group: The paper's findings, by its protocol
   unexplained:
     text: All three methods together explain under a quarter of any hidden state.
-    value: table.explained_combined()
+    value: table_in_sample.explained_combined()
     below: 0.25
+    group: The paper's findings, by its protocol
+    headline: true
   decays:
-    text: In the wide models, the encoding decays along the context.
-    value: mean(table.model_encoding_trend(hypothesis='exponential', layers='*', width=32))
+    text: In the widest models, the exponential's encoding decays along the context.
+    value: mean(table_in_sample.model_encoding_trend(hypothesis='exponential', layers='*', width=32))
     below: 0
+    group: The paper's findings, by its protocol
   low_orders:
-    text: High Taylor orders are encoded much worse than the first.
+    text: The Taylor orders 4 and 5 are both encoded much worse than the first.
     value: >-
-      max(orders.best_r2(target='order (j=1).M', layers='*', width='*'))
-      - max(orders.best_r2(target='order (j=5).M', layers='*', width='*'))
+      max(orders.best_r2(target='order (j=1).M', layers='*', width='*')) - max(
+      max(orders.best_r2(target='order (j=4).M', layers='*', width='*')),
+      max(orders.best_r2(target='order (j=5).M', layers='*', width='*')))
     above: 0.2
+    group: The paper's findings, by its protocol
 
 profiles:
   quick:
+    seeds: [1]
     models.under.architecture.layers: 2
     models.under.training.steps: 800
     models.grid.sweep: {architecture.layers: [1, 2], architecture.width: [4, 32]}
   published:
+    seeds: [1]
     models.under.architecture.activation: gelu_tanh
     models.under.training: {optimizer: adamw, lr: 1e-3, schedule: constant, warmup: 0, clip: 0, batch: 64, steps: 1.26e6}

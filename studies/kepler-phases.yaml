@@ -120,45 +120,62 @@ claims:
     text: Without noise, the context-2 transformer uses Verlet integration (the share of seeds).
     value: mechanism.used(model='transformer', context=2, noise=0, hypothesis='verlet')
     above: 0.5
+    group: Noise
   coasts_at_low_noise:
-    text: At noise 0.03, it still extrapolates.
+    text: At noise 0.03, the context-2 transformer still extrapolates (its weight on the previous position).
     value: response.previous_weight(model='transformer', context=2, noise=0.03)
     below: 0
+    group: Noise
+    headline: true
   blends_at_high_noise:
     text: At noise 0.1, it blends.
     value: response.previous_weight(model='transformer', context=2, noise=0.1)
     above: 0
+    group: Noise
+    headline: true
   never_the_circle:
-    text: No model uses the circle rule as it is written, on the newest position alone.
-    value: mean(mechanism.used(model='transformer', context='*', noise='*', hypothesis='circle'))
+    text: No model uses the circle rule as it is written, on the newest position alone (the share of seeds in which one does).
+    value: >-
+      max(concat(
+      mechanism.used(model='transformer', context='*', noise='*', hypothesis='circle'),
+      mechanism.used(model='mlp', noise='*', hypothesis='circle'),
+      mechanism.used(model='gru', noise='*', hypothesis='circle'),
+      mechanism.used(model='long', hypothesis='circle')))
     below: 0.05
+    group: Noise
   context_restores_radius:
-    text: At noise 0.1, eight steps of context restore the radial motion that two steps lose.
+    text: At noise 0.1, eight steps of context follow the true change in radius clearly better than two.
     value: >-
       response.radial_slope(model='transformer', context=8, noise=0.1)
       - response.radial_slope(model='transformer', context=2, noise=0.1)
     above: 0.25
+    group: Context
+    headline: true
   verlet_needs_short_context:
     text: Even without noise, the context-8 transformer does not use Verlet integration.
     value: mechanism.used(model='transformer', context=8, noise=0, hypothesis='verlet')
     below: 0.5
+    group: Context
   long_filters:
-    text: The long model is a smoothing filter, with less than half its weight on the newest position.
+    text: The long model puts a positive weight of less than a half on the newest position, as a smoothing filter does.
     value: lags.jacobian_isotropic(lag=0)
     within: [0, 0.5]
+    group: Context
   others_use_verlet:
     text: Without noise, the MLP and the GRU use Verlet integration too.
     value: >-
       min(mechanism.used(model='mlp', noise=0, hypothesis='verlet'),
       mechanism.used(model='gru', noise=0, hypothesis='verlet'))
     above: 0.5
+    group: Other architectures
   others_agree:
-    text: At every noise level, both weight the previous position within 0.1 of the transformer.
+    text: At every noise level, the MLP and the GRU weight the previous position within 0.1 of the transformer.
     value: >-
       max(abs(concat(
       response.previous_weight(model='mlp', noise='*') - response.previous_weight(model='transformer', context=2, noise='*'),
       response.previous_weight(model='gru', noise='*') - response.previous_weight(model='transformer', context=2, noise='*'))))
     below: 0.1
+    group: Other architectures
 
 profiles:
   quick:

@@ -5,7 +5,9 @@ question: >-
   Probes read gravity from a transformer that sees two positions of a planet. Does it compute with it?
   "From Kepler-ish to Newton-ish" (Arcadia Science, 2026) found that training noise leads to a
   turn along a circle, and no noise to Verlet integration. This study repeats each of its results on
-  several seeds, with controls.
+  several seeds, with controls. Behaviour is tested on models trained with SOAP, which learn sooner. The
+  frozen linear map and the principal components depend on the optimiser, so claims about them rest on
+  models trained with the paper's AdamW.
 seeds: [1, 2, 3]
 
 systems:
@@ -59,6 +61,16 @@ models:
     like: noisy
     context: 99
     training: {batch: 16, steps: 4000, supervise: all}
+  noiseless_adamw:
+    like: noiseless
+    text: >-
+      Trained with the paper's optimiser and learning rate, on far fewer windows than the paper's 128 million.
+      SOAP finds the same function by other means: its models' frozen matrices are not rotations.
+    training: {optimizer: adamw, lr: 1e-3, batch: 128, steps: 16000}
+  noisy_adamw:
+    like: noisy
+    text: Trained with the paper's optimiser and learning rate, until its error is that of the SOAP model.
+    training: {optimizer: adamw, lr: 1e-3, batch: 256, steps: 4000}
 
 hypotheses:
   verlet:
@@ -86,13 +98,17 @@ analyses:
     text: >-
       The paper's figure 3, held out. F, Fx and Fy are the force; a and b are the semi-axes, and Ax and Ay
       the Laplace-Runge-Lenz vector. Force depends on the newest position alone, so mind the controls.
+    models: [noiseless, noisy, long]
     targets: [F, Fx, Fy, a, b, Ax, Ay]
     position: last
   readout_in_sample:
     like: readout
-    title: The same probes, in sample
-    text: By least squares, and scored as the paper does, on the windows that they were fitted to.
+    title: The same probes, by the paper's protocol
+    text: >-
+      Least squares on 1,000 training windows, scored on those same windows, at every site including the
+      MLPs' 128 neurons.
     models: [noisy, long]
+    split: train
     protocol: published
     ridge: 0
     samples: 1000
@@ -106,7 +122,7 @@ analyses:
     type: measure
     title: The size of each term
     text: The paper's figures 4b and 8b.
-    models: [noisy, noiseless]
+    models: [noisy_adamw, noiseless_adamw]
     samples: 900
     define:
       newest: norm(linear_map(0) @ obs)
@@ -126,8 +142,9 @@ analyses:
     title: Are the noisy model's matrices rotations?
     text: >-
       The paper's figure 5. A 2 x 2 matrix is a scale, a rotation generator and two shears; the score is
-      the generator's share of the last three.
-    models: [noisy]
+      the generator's share of the last three. The claim is about the AdamW model, as in the paper; the SOAP
+      model is shown for comparison.
+    models: [noisy_adamw, noisy]
     samples: 900
     define: &parts
       J: linear_map(0)
@@ -170,14 +187,17 @@ analyses:
   gravity:
     type: measure
     title: Is the departure from coasting gravity?
-    text: The paper's figure 9. The kick is the acceleration that the prediction implies.
-    models: [noisy, noiseless]
+    text: >-
+      The paper's figure 9. The kick is the acceleration that the prediction implies. Its miss is its distance
+      from the true kick, as a share of that kick's size.
+    models: [noisy, noiseless, noiseless_adamw]
     define:
       kick: (pred - 2*obs + prev(obs)) / dt^2
       alignment: dot(kick, force) / (norm(kick) * F)
     metrics:
       cosine: median(alignment)
       exponent: slope(log(r), log(norm(kick)))
+      miss: median(norm(pred - next(obs)) / norm(next(obs) - 2*obs + prev(obs)))
     plots:
       - {type: histogram, title: The kick's direction, x: alignment, xlabel: cosine between the kick and gravity}
       - {type: scatter, title: The kick's size, x: r, y: norm(kick), log: xy, reference: F, fit: true}
@@ -188,7 +208,7 @@ analyses:
     text: >-
       The paper's figure 10, in units of the true pull. Gravity needs the radial parts to add up to 1
       and the tangential parts to 0.
-    models: [noiseless]
+    models: [noiseless_adamw]
     samples: 900
     define:
       content: (linear_map(0) @ obs + linear_map(1) @ prev(obs) - 2*obs + prev(obs)) / dt^2
@@ -209,8 +229,11 @@ analyses:
   residuals:
     type: measure
     title: What is left after coasting
-    text: The paper's figure 11. J and K are the newest and previous position's matrices, less those of coasting.
-    models: [noiseless]
+    text: >-
+      The paper's figure 11. J and K are the newest and previous position's matrices, less those of coasting.
+      The claims are about the AdamW model, as in the paper. The SOAP model predicts as well or better with
+      quite different matrices, so their form tells of the optimiser and not of the mechanism.
+    models: [noiseless_adamw, noiseless]
     samples: 900
     define:
       <<: *parts
@@ -218,7 +241,7 @@ analyses:
       K: linear_map(1) + eye(2)
     metrics:
       cancellation: corr(J, -K)
-      rotation_score: median([score_J, score_K])
+      rotation_score: min(median(score_J), median(score_K))
       generator_slope: slope(generator_J, generator_K)
       isotropic_slope: slope(trace(J), trace(K))
     plots:
@@ -241,7 +264,7 @@ analyses:
     type: subspace
     title: Where the force is read, and where it acts
     text: The paper's figures 13 and 14. The score is the share of the gravitational kick that is reproduced.
-    models: [noisy, noiseless]
+    models: [noisy_adamw, noiseless_adamw]
     site: final
     target: F
     components: 20
@@ -250,6 +273,7 @@ analyses:
   mechanism:
     type: verdict
     title: Which mechanism does each model use?
+    models: [noiseless, noisy, long]
   law:
     type: discover
     title: Which force law do its predictions imply?
@@ -259,148 +283,212 @@ analyses:
     terms: [-obs / r^2, -obs / r^3, -obs / r^4, -obs / r^5]
 
 claims:
-  exact:
-    text: The equivalent linear map reproduces every model's output.
-    value: max(elm.reconstruction_error(model='*'))
-    below: 1e-12
-    published: 1e-16
   force_short:
-    text: Force is read better at context 2 than at context 99.
-    value: readout.best_r2(model='noisy', target='F') - readout.best_r2(model='long', target='F')
+    text: The force's size and both its components are read better at context 2 than at context 99 (the least gain in R²).
+    value: >-
+      min(readout.best_r2(model='noisy', target='F') - readout.best_r2(model='long', target='F'),
+      readout.best_r2(model='noisy', target='Fx') - readout.best_r2(model='long', target='Fx'),
+      readout.best_r2(model='noisy', target='Fy') - readout.best_r2(model='long', target='Fy'))
     above: 0
+    group: What probes read
   shape_long:
-    text: The orbit's size is read better at context 99 than at context 2.
-    value: readout.best_r2(model='long', target='a') - readout.best_r2(model='noisy', target='a')
+    text: All four numbers of the orbit's shape are read better at context 99 than at context 2 (the least gain in R²).
+    value: >-
+      min(readout.best_r2(model='long', target='a') - readout.best_r2(model='noisy', target='a'),
+      readout.best_r2(model='long', target='b') - readout.best_r2(model='noisy', target='b'),
+      readout.best_r2(model='long', target='Ax') - readout.best_r2(model='noisy', target='Ax'),
+      readout.best_r2(model='long', target='Ay') - readout.best_r2(model='noisy', target='Ay'))
     above: 0
+    group: What probes read
   all_readable:
-    text: In sample, every target is read with R² above 0.9 at both contexts.
+    text: On the paper's sites and in sample, every target is read with R² above 0.9 at both contexts (the worst).
     value: min(readout_in_sample.best_r2(model='*', target='*'))
     above: 0.9
-  blends:
-    text: Trained with noise, the model averages its two inputs instead of extrapolating.
-    value: elm.isotropic(model='noisy', lag=1)
-    above: 0
-    published: 0.345
-  blends_newest:
-    text: It gives the newest position about two thirds of the weight.
-    value: elm.isotropic(model='noisy', lag=0)
-    within: [0.5, 0.75]
-    published: 0.625
-  positional_small:
-    text: Its positional term is a few percent of the prediction.
-    value: elm.positional_share(model='noisy')
-    below: 0.05
-    published: 0.02
-  rotations:
-    text: Both its matrices are scaled rotations.
-    value: min(rotation.score_newest(), rotation.score_previous())
-    above: 0.9
+    group: What probes read
+    headline: true
   turns_circular:
-    text: It turns by about three quarters of a circular orbit's angle.
+    text: The noisy model turns by about three quarters of a circular orbit's angle.
     value: turning.circular_slope(model='noisy')
     within: [0.6, 0.85]
     published: 0.73
+    group: What the noisy model does
+    headline: true
   turns_true:
     text: It turns by about two thirds of the true angle.
     value: turning.true_slope(model='noisy')
     within: [0.55, 0.75]
     published: 0.65
+    group: What the noisy model does
   follows_circle:
     text: Its turn follows the circular angle more closely than the true one.
     value: turning.circular_corr(model='noisy') - turning.true_corr(model='noisy')
     above: 0
+    group: What the noisy model does
   keeps_radius:
     text: It barely follows the true change in radius.
     value: turning.radial_slope(model='noisy')
     within: [-0.3, 0.3]
-  coasts:
-    text: Trained without noise, it extrapolates as an integrator does.
-    value: elm.isotropic(model='noiseless', lag=1)
-    below: -0.5
-    published: -0.9
-  coasts_newest:
-    text: It weights the newest position by nearly 2.
-    value: elm.isotropic(model='noiseless', lag=0)
-    within: [1.5, 2.2]
-    published: 1.85
+    group: What the noisy model does
+  noisy_does_not:
+    text: The noisy model does not use Verlet integration (the share of seeds where it does).
+    value: mechanism.used(model='noisy', hypothesis='verlet')
+    below: 0.5
+    group: What the noisy model does
   coasts_truly:
-    text: Its true Jacobian, which the paper does not show, is Verlet's -1 at the previous position.
+    text: The noiseless model's true Jacobian, which the paper does not show, is Verlet's -1 at the previous position.
     value: elm.jacobian_isotropic(model='noiseless', lag=1)
     within: [-1.1, -0.9]
+    group: What the noiseless model does
+    headline: true
   sunward:
-    text: Its departure from coasting points at the sun.
+    text: The noiseless model's departure from coasting points at the sun.
     value: gravity.cosine(model='noiseless')
     above: 0.95
+    group: What the noiseless model does
   inverse_square:
     text: That departure falls off as the inverse square of distance.
     value: gravity.exponent(model='noiseless')
     within: [-2.2, -1.7]
     published: -1.9
-  oversupply:
-    text: The content terms oversupply the pull, and the positional term trims it.
-    value: supply.content_share()
-    above: 1
-    published: 1.5
-  tangents_cancel:
-    text: Their tangential parts cancel.
-    value: supply.tangential_slope()
-    within: [-1.2, -0.8]
-  residual_rotations:
-    text: Beyond coasting, both matrices are scaled rotations.
-    value: residuals.rotation_score()
-    above: 0.97
-    published: 0.97
-  generators_cancel:
-    text: Their rotation generators are equal and opposite.
-    value: residuals.generator_slope()
-    within: [-1.3, -0.8]
-    published: -1.1
-  scales_half_cancel:
-    text: Their isotropic parts are only about half so.
-    value: residuals.isotropic_slope()
-    within: [-0.8, -0.2]
-    published: -0.48
-  verlet_drifts_least:
-    text: Verlet integration drifts less than the noiseless model.
-    value: drift.final_error(model='noiseless') - drift.final_error(hypothesis='verlet')
-    above: 0
-  noisy_drifts_most:
-    text: The noiseless model drifts less than the noisy one.
-    value: drift.final_error(model='noisy') - drift.final_error(model='noiseless')
-    above: 0
-  low_rank:
-    text: In both models, two components hold over 90% of the final variance.
-    value: min(components.variance(model='*', k=2))
-    above: 0.9
-  force_in_tail:
-    text: Force cannot be read from those two.
-    value: max(components.r2(model='*', k=2))
-    below: 0.5
-  read_before_used:
-    text: In the noiseless model, force is read from four components, which do not yet produce the kick.
-    value: components.r2(model='noiseless', k=4) - max(components.score(model='noiseless', k=4), 0)
-    above: 0.25
-    published: 0.5
-  kick_appears:
-    text: With more components, the noiseless model reproduces the kick.
-    value: components.score(model='noiseless', k=20)
-    above: 0.5
-  kick_never:
-    text: The noisy model does not, with any number.
-    value: max(components.score(model='noisy', k='*'))
-    below: 0
+    group: What the noiseless model does
+    headline: true
   uses_verlet:
     text: The noiseless model uses Verlet integration (the share of seeds with that verdict).
     value: mechanism.used(model='noiseless', hypothesis='verlet')
     above: 0.5
-  noisy_does_not:
-    text: The noisy model does not.
-    value: mechanism.used(model='noisy', hypothesis='verlet')
-    below: 0.5
+    group: What the noiseless model does
   newton:
-    text: Among four powers, sparse regression finds the inverse square, at Newton's strength.
-    value: law.coefficient(term='-obs / r^3', output=0)
+    text: Among four powers of distance, sparse regression gives the inverse square Newton's strength.
+    value: mean(law.coefficient(term='-obs / r^3', output='*'))
     within: [0.85, 1.15]
+    group: What the noiseless model does
+  verlet_drifts_least:
+    text: Verlet integration drifts less than the noiseless model.
+    value: drift.final_error(model='noiseless') - drift.final_error(hypothesis='verlet')
+    above: 0
+    group: Rollouts
+  noisy_drifts_most:
+    text: The noiseless model drifts less than the noisy one.
+    value: drift.final_error(model='noisy') - drift.final_error(model='noiseless')
+    above: 0
+    group: Rollouts
+  exact:
+    text: The equivalent linear map reproduces every model's output.
+    value: max(elm.reconstruction_error(model='*'))
+    below: 1e-12
+    published: 1e-16
+    group: The frozen map (AdamW)
+  adamw_learns:
+    text: The noiseless AdamW model has learned the force. Its typical error is under a tenth of the true kick.
+    value: gravity.miss(model='noiseless_adamw')
+    below: 0.1
+    group: The frozen map (AdamW)
+  blends:
+    text: Trained with noise, the model gives the previous position a positive weight, so it averages instead of extrapolating.
+    value: elm.isotropic(model='noisy_adamw', lag=1)
+    above: 0
+    published: 0.345
+    group: The frozen map (AdamW)
+  blends_newest:
+    text: The noisy model gives the newest position about two thirds of the weight.
+    value: elm.isotropic(model='noisy_adamw', lag=0)
+    within: [0.5, 0.75]
+    published: 0.625
+    group: The frozen map (AdamW)
+  positional_small:
+    text: The noisy model's positional term is a few percent of its prediction.
+    value: elm.positional_share(model='noisy_adamw')
+    below: 0.05
+    published: 0.02
+    group: The frozen map (AdamW)
+  rotations:
+    text: Both matrices of the noisy model are scaled rotations (the lower median score).
+    value: min(rotation.score_newest(model='noisy_adamw'), rotation.score_previous(model='noisy_adamw'))
+    above: 0.9
+    group: The frozen map (AdamW)
+  coasts:
+    text: Trained without noise, the model gives the previous position a negative weight, so it extrapolates as an integrator does.
+    value: elm.isotropic(model='noiseless_adamw', lag=1)
+    below: -0.5
+    published: -0.9
+    group: The frozen map (AdamW)
+  coasts_newest:
+    text: The noiseless model weights the newest position by nearly 2.
+    value: elm.isotropic(model='noiseless_adamw', lag=0)
+    within: [1.5, 2.2]
+    published: 1.85
+    group: The frozen map (AdamW)
+  oversupply:
+    text: In the noiseless model, the content terms supply more than the whole pull (their share of it).
+    value: supply.content_share()
+    above: 1
+    published: 1.5
+    group: The frozen map (AdamW)
+  tangents_cancel:
+    text: The tangential parts of its content and positional terms cancel.
+    value: supply.tangential_slope()
+    within: [-1.2, -0.8]
+    group: The frozen map (AdamW)
+  residual_rotations:
+    text: Beyond coasting, both matrices of the noiseless model are scaled rotations (the lower median score).
+    value: residuals.rotation_score(model='noiseless_adamw')
+    above: 0.97
+    published: 0.97
+    group: The frozen map (AdamW)
+  generators_cancel:
+    text: Their rotation generators are equal and opposite.
+    value: residuals.generator_slope(model='noiseless_adamw')
+    within: [-1.3, -0.8]
+    published: -1.1
+    group: The frozen map (AdamW)
+  scales_half_cancel:
+    text: Their isotropic parts are only about half so.
+    value: residuals.isotropic_slope(model='noiseless_adamw')
+    within: [-0.8, -0.2]
+    published: -0.48
+    group: The frozen map (AdamW)
+  low_rank:
+    text: In both short models, two components hold over 90% of the final variance.
+    value: min(components.variance(model='*', k=2))
+    above: 0.9
+    group: Principal components (AdamW)
+  force_in_tail:
+    text: Force cannot be read from those two.
+    value: max(components.r2(model='*', k=2))
+    below: 0.5
+    group: Principal components (AdamW)
+  read_before_used:
+    text: In the noiseless model, four components give more of the force to a probe than of the kick to the output (R² less the share reproduced).
+    value: components.r2(model='noiseless_adamw', k=4) - max(components.score(model='noiseless_adamw', k=4), 0)
+    above: 0.25
+    published: 0.5
+    group: Principal components (AdamW)
+  kick_appears:
+    text: With 20 components, the noiseless model reproduces most of the kick.
+    value: components.score(model='noiseless_adamw', k=20)
+    above: 0.5
+    group: Principal components (AdamW)
+  kick_never:
+    text: The noisy model reproduces none of it, with any number up to 20.
+    value: max(components.score(model='noisy_adamw', k='*'))
+    below: 0
+    group: Principal components (AdamW)
+
+report:
+  labels:
+    noiseless_adamw: noiseless, AdamW
+    noisy_adamw: noisy, AdamW
+    r: distance from the sun
+    F: size of the force
+    a: semi-major axis
+    b: semi-minor axis
+    norm(kick): size of the kick
+    content_radial: content, radial part
+    positional_radial: positional term, radial part
+    content_tangential: content, tangential part
+    positional_tangential: positional term, tangential part
+    generator_J: newest matrix's generator
+    generator_K: previous matrix's generator
 
 profiles:
   quick:
@@ -410,9 +498,13 @@ profiles:
     models.noiseless.training.steps: 1500
     models.noisy.training.steps: 800
     models.long.training.steps: 600
+    models.noiseless_adamw.training.steps: 4000
+    models.noisy_adamw.training.steps: 1500
   published:
     seeds: [1]
     models.noiseless.training:
       {optimizer: adamw, lr: 1e-3, schedule: step, warmup: 0, clip: 0, batch: 6400, steps: 20000, noise: 0, supervise: last}
     models.noisy.training: {noise: 0.1}
     models.long.training: {batch: 128, supervise: all}
+    models.noiseless_adamw: {like: noiseless}
+    models.noisy_adamw: {like: noisy}

@@ -5,7 +5,7 @@ question: >-
   With x1² as a third coordinate, this nonlinear system is exactly linear. "How Do Transformers 'Do'
   Physics?" (2024) suggests that its hypotheses carry over to the lifted matrix, but runs no experiment.
   The ranges here are ours, and the claims are that suggestion.
-seeds: [1]
+seeds: [1, 2, 3]
 
 systems:
   manifold:
@@ -43,14 +43,14 @@ models:
 
 hypotheses:
   multistep:
-    title: Linear multistep on the lifted state
+    title: Lifted linear multistep
     intermediates: {M: K * dt}
   taylor:
-    title: Taylor expansion on the lifted state
+    title: Lifted Taylor expansion
     intermediates:
       M: matrix_power(K * dt, 3)
   exponential:
-    title: Matrix exponential on the lifted state
+    title: Lifted matrix exponential
     intermediates: {M: expm(K * dt)}
     predicts: (M @ lifted)[0:2]
 
@@ -59,19 +59,25 @@ analyses:
     type: accuracy
     title: Learning in context
     split: [test, ood]
+  fit_last:
+    type: accuracy
+    title: At the end of the context
+    position: last
   lift:
     type: probe
     title: Is the lifted coordinate there?
     targets: [x1^2]
+    sites: [embed, '*.attn', '*.attn_resid', '*.mlp', '*.mlp_resid']  # the paper's: no MLP neurons
   table:
     type: criteria
     title: The four criteria
 
 claims:
   learns:
-    text: The best model is a hundred times better than repeating its input.
-    value: min(fit.mse_last(split='test', layers='*', width='*') / fit.mse_persistence(split='test', layers='*', width='*'))
+    text: At the end of the context, the best model is a hundred times better than repeating its input.
+    value: min(fit_last.mse(layers='*', width='*') / fit_last.mse_persistence(layers='*', width='*'))
     below: 0.01
+    headline: true
   lifts:
     text: The widest models encode x1² better than untrained ones do.
     value: mean(lift.best_r2(layers='*', width=32) - lift.best_r2_untrained(layers='*', width=32))
@@ -80,19 +86,23 @@ claims:
     text: The lifted exponential is encoded better than in untrained networks.
     value: table.encoding(hypothesis='exponential') - table.encoding_control(hypothesis='exponential')
     above: 0.1
+    headline: true
   favoured:
-    text: It is encoded clearly better than the multistep intermediate.
+    text: The lifted exponential is encoded clearly better than the multistep intermediate.
     value: table.encoding(hypothesis='exponential') - table.encoding(hypothesis='multistep')
     above: 0.05
   explains:
-    text: It explains most of some hidden state.
+    text: The lifted exponential explains most of some hidden state.
     value: table.explained(hypothesis='exponential')
     above: 0.5
+    headline: true
 
 profiles:
   quick:
+    seeds: [1]
     models.grid.training.steps: 800
     models.grid.sweep: {architecture.layers: [1, 2], architecture.width: [4, 32]}
   published:
+    seeds: [1]
     models.grid.architecture.activation: gelu_tanh
     models.grid.training: {optimizer: adamw, lr: 1e-3, schedule: constant, warmup: 0, clip: 0, batch: 64, steps: 1.26e6}

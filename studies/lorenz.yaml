@@ -47,9 +47,11 @@ claims:
     text: The noiseless model drifts less than Euler's method.
     value: drift.final_error(hypothesis='euler') - drift.final_error(model='noiseless')
     above: 0
+    headline: true
   no_coasting:
     text: Its Jacobian is closer to the Taylor step's than to extrapolation's.
     value: >-
       elm.jacobian_distance(model='noiseless', hypothesis='coast')
       - elm.jacobian_distance(model='noiseless', hypothesis='taylor')
     above: 0
+    headline: true

@@ -122,40 +122,50 @@ claims:
     text: The noiseless orbit models have held-out errors within a factor of 2 (the log of their ratio).
     value: log(fit.mse(model='noiseless', optimizer='soap') / fit.mse(model='noiseless', optimizer='adamw'))
     within: [-0.69, 0.69]
+    group: The models are equally good
   equal_oscillators:
-    text: So do the oscillator models.
+    text: The oscillator models have held-out errors within a factor of 2.
     value: log(fit.mse(model='oscillator', optimizer='soap') / fit.mse(model='oscillator', optimizer='adamw'))
     within: [-0.69, 0.69]
+    group: The models are equally good
   same_coasting:
     text: Without noise, both optimisers give the same true weight on the previous position.
     value: >-
       elm.jacobian_isotropic(model='noiseless', lag=1, optimizer='soap')
       - elm.jacobian_isotropic(model='noiseless', lag=1, optimizer='adamw')
     within: [-0.1, 0.1]
+    group: Orbits
+    headline: true
   same_blending:
-    text: With noise, they do too.
+    text: With noise, both optimisers give the same true weight on the previous position.
     value: >-
       elm.jacobian_isotropic(model='noisy', lag=1, optimizer='soap')
       - elm.jacobian_isotropic(model='noisy', lag=1, optimizer='adamw')
     within: [-0.1, 0.1]
+    group: Orbits
   same_frozen_map:
-    text: The noiseless models' frozen matrices are equally like rotations.
+    text: The noiseless models' frozen matrices for the newest position are equally like rotations.
     value: >-
       elm.rotation_score(model='noiseless', lag=0, optimizer='soap')
       - elm.rotation_score(model='noiseless', lag=0, optimizer='adamw')
     within: [-0.2, 0.2]
+    group: Orbits
+    headline: true
   same_encoding:
     text: The oscillator models encode the matrix exponential equally well.
     value: >-
       table.model_encoding(hypothesis='exponential', optimizer='soap')
       - table.model_encoding(hypothesis='exponential', optimizer='adamw')
     within: [-0.1, 0.1]
+    group: The oscillator
+    headline: true
   same_steering:
-    text: Swapping it between trajectories steers them equally well.
+    text: Swapping the exponential between trajectories steers the oscillator models equally well.
     value: >-
       mechanism.interchange(model='oscillator', hypothesis='exponential', optimizer='soap')
       - mechanism.interchange(model='oscillator', hypothesis='exponential', optimizer='adamw')
     within: [-0.2, 0.2]
+    group: The oscillator
 
 profiles:
   quick:

@@ -3,8 +3,11 @@ study: oscillator
 title: Which numerical method does a transformer use for a harmonic oscillator?
 question: >-
   "How Do Transformers 'Do' Physics?" (2024) weighs three numerical methods by four criteria over 25
-  model sizes, and concludes that transformers use the matrix exponential. This study repeats it on
-  held-out trajectories, with a control for each criterion.
+  model sizes, and concludes that transformers use the matrix exponential. This study repeats it by
+  the paper's protocol, and again on held-out trajectories with a control for each criterion.
+  The paper trains each model with Adam for 1.26 million steps, and this study with SOAP for 4,000. How
+  good each size gets depends on that, so a claim marked "in this grid" is about these models: where it
+  fails, only the `published` profile can refute the paper.
 seeds: [1, 2, 3]
 
 systems:
@@ -51,7 +54,7 @@ hypotheses:
     intermediates: {M: expm(A * dt)}
     predicts: M @ obs
   order:
-    title: Each term of the Taylor expansion
+    title: Each Taylor term
     intermediates:
       M: matrix_power(A * dt, j)
     sweep: {j: [1, 2, 3, 4, 5]}
@@ -77,13 +80,21 @@ analyses:
   table_in_sample:
     like: table
     title: The criteria by the paper's protocol
-    text: Probes are ridge regressions at strength 1, scored on the trajectories that they were fitted to.
+    text: >-
+      Probes are ridge regressions at strength 1, fitted and scored on the same training trajectories. The
+      claims that repeat the paper's findings rest on this table.
     protocol: published
+    split: train
+    samples: 2000
   orders:
     type: probe
     title: Does the Taylor order matter?
     text: The paper's figure 15.
     hypotheses: [order]
+    sites: [embed, '*.attn', '*.attn_resid', '*.mlp', '*.mlp_resid']  # the paper's: no MLP neurons
+    protocol: published
+    split: train
+    samples: 2000
   slower:
     type: intervene
     title: Writing in another time step
@@ -107,74 +118,94 @@ analyses:
 
 claims:
   in_context:
-    text: Out of distribution, the largest model ends the context at a tenth of the mean error of guessing.
+    text: Out of distribution, the largest model ends the context with under a tenth of the error of guessing the mean.
     value: fit.mse_last(split='ood', layers=5, width=32) / fit.mse_mean_guess(split='ood', layers=5, width=32)
     below: 0.1
+    group: Learning in context
   in_context_typically:
-    text: Its median error there is a tenth of the error of guessing in distribution.
+    text: Its median error out of distribution is under a tenth of the error of guessing the mean in distribution.
     value: fit.mse_median(split='ood', layers=5, width=32) / fit.mse_mean_guess(split='test', layers=5, width=32)
     below: 0.1
+    group: Learning in context
   best_encoded:
     text: (1) The matrix exponential is encoded better than the multistep intermediate.
-    value: table.encoding(hypothesis='exponential') - table.encoding(hypothesis='multistep')
+    value: table_in_sample.encoding(hypothesis='exponential') - table_in_sample.encoding(hypothesis='multistep')
     above: 0
     published: 0.18
+    group: The paper's findings, by its protocol
+    headline: true
   encoded_by_training:
-    text: (1) It is encoded better than in untrained networks.
+    text: (1) The exponential is encoded better than in untrained networks.
     value: table.encoding(hypothesis='exponential') - table.encoding_control(hypothesis='exponential')
     above: 0
+    group: Held out, against controls
   best_correlated:
-    text: (2) Its encoding follows performance clearly more closely than either rival's.
+    text: (2) In this grid, the exponential's encoding follows performance clearly more closely than either rival's.
     value: >-
-      table.correlation(hypothesis='exponential')
-      - max(table.correlation(hypothesis='multistep'), table.correlation(hypothesis='taylor'))
+      table_in_sample.correlation(hypothesis='exponential')
+      - max(table_in_sample.correlation(hypothesis='multistep'), table_in_sample.correlation(hypothesis='taylor'))
     above: 0.05
     published: 0.15
+    group: The paper's findings, by its protocol
   explains_most:
-    text: (3) It explains more of a hidden state than either rival.
+    text: (3) The exponential explains more of a hidden state than either rival.
     value: >-
-      table.explained(hypothesis='exponential')
-      - max(table.explained(hypothesis='multistep'), table.explained(hypothesis='taylor'))
+      table_in_sample.explained(hypothesis='exponential')
+      - max(table_in_sample.explained(hypothesis='multistep'), table_in_sample.explained(hypothesis='taylor'))
     above: 0
     published: 0.25
+    group: The paper's findings, by its protocol
+    headline: true
   explains_beyond_size:
-    text: (3) It explains more than as many random functions of the parameters do.
+    text: (3) The exponential explains more than as many random functions of the parameters do.
     value: table.explained(hypothesis='exponential') - table.explained_control(hypothesis='exponential')
     above: 0
+    group: Held out, against controls
   intervenes_most:
-    text: (4) Put in place of a hidden state, it leaves clearly more models working than either rival.
+    text: (4) In this grid, the exponential put in place of a hidden state leaves clearly more models working than either rival.
     value: >-
-      table.intervention(hypothesis='exponential')
-      - max(table.intervention(hypothesis='multistep'), table.intervention(hypothesis='taylor'))
+      table_in_sample.intervention(hypothesis='exponential')
+      - max(table_in_sample.intervention(hypothesis='multistep'), table_in_sample.intervention(hypothesis='taylor'))
     above: 0.1
     published: 0.28
+    group: The paper's findings, by its protocol
   intervenes_beyond_mean:
-    text: (4) It leaves clearly more models working than putting in the site's mean.
+    text: (4) The exponential leaves clearly more models working than putting in the site's mean.
     value: table.intervention(hypothesis='exponential') - table.intervention_control(hypothesis='exponential')
     above: 0.1
+    group: Held out, against controls
+    headline: true
   intervention_error:
-    text: (4) At 5 layers by 16, the error after that replacement is under half of either rival's.
+    text: (4) At 5 layers by 16, the error with the exponential put in is under half of that with either rival.
     value: >-
       table.model_intervention_mse(hypothesis='exponential', layers=5, width=16)
       / min(table.model_intervention_mse(hypothesis='multistep', layers=5, width=16),
       table.model_intervention_mse(hypothesis='taylor', layers=5, width=16))
     below: 0.5
+    group: Held out, against controls
   follows_edit:
     text: With half the time step written in as an exponential, the median model comes closer to that world than with its control.
     value: >-
       median(slower.mse(hypothesis='exponential', factor=0.5, layers='*', width='*')
       / slower.mse_control(hypothesis='exponential', factor=0.5, layers='*', width='*'))
     below: 1
+    group: Held out, against controls
   order_irrelevant:
-    text: The Taylor order changes the best encoding by less than 0.1.
+    text: Over the Taylor orders 1 to 5, the best encoding varies by less than 0.1 (highest less lowest).
     value: >-
-      abs(max(orders.best_r2(target='order (j=1).M', layers='*', width='*'))
-      - max(orders.best_r2(target='order (j=5).M', layers='*', width='*')))
+      max(orders.best_r2(target='*', layers='*', width='*')) - min(
+      max(orders.best_r2(target='order (j=1).M', layers='*', width='*')),
+      max(orders.best_r2(target='order (j=2).M', layers='*', width='*')),
+      max(orders.best_r2(target='order (j=3).M', layers='*', width='*')),
+      max(orders.best_r2(target='order (j=4).M', layers='*', width='*')),
+      max(orders.best_r2(target='order (j=5).M', layers='*', width='*')))
     below: 0.1
+    group: The paper's findings, by its protocol
   byproduct:
     text: States made from the exponential alone give the multistep intermediate about the encoding that it has.
-    value: table.byproduct_encoding(source='exponential', hypothesis='multistep') - table.encoding(hypothesis='multistep')
+    value: table_in_sample.byproduct_encoding(source='exponential', hypothesis='multistep') - table_in_sample.encoding(hypothesis='multistep')
     within: [-0.15, 0.15]
+    group: The paper's findings, by its protocol
 
 profiles:
   quick:

@@ -43,7 +43,9 @@ claims:
     text: Without training noise, the short model extrapolates.
     value: elm.jacobian_isotropic(model='noiseless', lag=1)
     below: -0.7
+    headline: true
   finds_drive:
-    text: The long model infers the unseen drive better than the short one.
+    text: The unseen drive is read better from the long model than from the short one with the same training noise.
     value: readout.best_r2(model='long', target='full.push') - readout.best_r2(model='noisy', target='full.push')
     above: 0
+    headline: true

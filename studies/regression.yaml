@@ -3,8 +3,11 @@ study: regression
 title: Does a transformer doing regression in context use the slope?
 question: >-
   "How Do Transformers 'Do' Physics?" (2024) develops its criteria on y = w x. Is the slope w encoded,
-  does that follow performance, and does writing another slope in change the prediction?
-seeds: [1]
+  does that follow performance, and does writing another slope in change the prediction? The paper
+  trains each model with Adam for 1.26 million steps, and this study with SOAP for 3,500. What each size
+  learns depends on that, so a claim marked "in this grid" is about these models: where it fails, only the
+  `published` profile can refute the paper.
+seeds: [1, 2, 3]
 
 systems:
   line:
@@ -28,10 +31,14 @@ systems:
 
 models:
   grid:
+    text: >-
+      Unlike the paper's, these models standardise their inputs. The first useful gradient is of third order
+      in x and y, whose deviations are 0.43 and 0.19, so on raw inputs most sizes spend thousands of steps
+      guessing the mean.
     architecture: {type: transformer, heads: 1, norm: none, bias: true, activation: gelu, init: torch}
     context: 65
-    normalise: none
-    training: {optimizer: soap, lr: 1e-2, batch: 16, steps: 2000}
+    normalise: standard
+    training: {optimizer: soap, lr: 5e-3, batch: 8, steps: 3500}
     sweep:
       architecture.layers: [1, 2, 3, 4, 5]
       architecture.width: [2, 4, 8, 16, 32]
@@ -46,20 +53,25 @@ analyses:
   fit:
     type: accuracy
     title: Learning in context
-    text: >-
-      The paper's figure 10. The ood split has steeper slopes than any in training. A model whose error is
-      that of guessing the mean has not left its first plateau, and counts against the claims about the median model.
+    text: The paper's figure 10. The ood split has steeper slopes than any in training.
     split: [test, ood]
   readout:
     type: probe
     title: Taylor probes for the slope
-    text: The paper's figures 2, 3, 11 and 12.
+    text: The paper's figures 2, 3, 11 and 12, on its sites and by its protocol, fitted and scored on the same training sequences.
     targets: [w]
+    sites: [embed, '*.attn', '*.attn_resid', '*.mlp', '*.mlp_resid']  # no MLP neurons
+    protocol: published
+    split: train
+    samples: 2000
     sweep: {degree: [1, 2, 5]}
   table:
     type: criteria
     title: The four criteria
-    text: Explained variance is the left of the paper's figure 4.
+    text: By the paper's protocol. Explained variance is the left of its figure 4.
+    protocol: published
+    split: train
+    samples: 2000
   rewrite:
     type: intervene
     title: Writing in a slope of 0.5
@@ -86,65 +98,92 @@ analyses:
       - {type: histogram, title: The slope that the edited model implies, x: implied, reference: 0.5, xlabel: implied slope}
 
 claims:
+  learns:
+    text: Every model with two layers or more and a width of 8 or more has under a tenth of the error of guessing the mean (the worst).
+    value: >-
+      max(concat(
+      fit.mse(split='test', layers='*', width=8)[1:5],
+      fit.mse(split='test', layers='*', width=16)[1:5],
+      fit.mse(split='test', layers='*', width=32)[1:5]))
+      / fit.mse_mean_guess(split='test', layers=5, width=32)
+    below: 0.1
+    group: Learning in context
   generalises:
-    text: Out of distribution, the median model has a tenth of the error of guessing the mean.
+    text: Out of distribution, the median model has under a tenth of the error of guessing the mean.
     value: median(fit.mse(split='ood', layers='*', width='*') / fit.mse_mean_guess(split='ood', layers='*', width='*'))
     below: 0.1
+    group: Learning in context
   encoded:
     text: The best model encodes the slope linearly.
     value: max(readout.best_r2(degree=1, layers='*', width='*'))
     above: 0.9
+    group: Encoding the slope
+    headline: true
   larger_encode_better:
-    text: The widest models encode it better than the narrowest.
+    text: The widest models encode the slope better than the narrowest.
     value: mean(readout.best_r2(degree=1, layers='*', width=32)) - mean(readout.best_r2(degree=1, layers='*', width=2))
     above: 0
+    group: Encoding the slope
   small_do_not:
-    text: Many models do not encode it (R² below 0.5 in over a quarter of them).
+    text: In this grid, over a quarter of the models do not encode the slope (R² below 0.5 at degree 2).
     value: mean(readout.best_r2(degree=2, layers='*', width='*') < 0.5)
     above: 0.25
+    group: Encoding the slope
   degree_two_suffices:
-    text: Taylor probes gain little beyond degree 2.
+    text: On average, Taylor probes gain little from degree 2 to degree 5.
     value: mean(readout.best_r2(degree=5, layers='*', width='*') - readout.best_r2(degree=2, layers='*', width='*'))
     below: 0.05
+    group: Encoding the slope
   follows_performance:
-    text: Better models encode it better.
+    text: Better models encode the slope and its square better.
     value: table.correlation()
     above: 0.5
+    group: Encoding the slope
+    headline: true
   follows_context:
-    text: Along the context, error falls as the encoding improves.
+    text: In the median model, error falls along the context as the encoding improves.
     value: median(readout.context_correlation(degree=1, layers='*', width='*'))
     above: 0.5
+    group: Encoding the slope
   explains:
     text: The slope and its square explain most of some hidden state.
     value: table.explained()
     above: 0.5
+    group: Encoding the slope
   sometimes_works:
-    text: Writing a slope in works in some models (how many).
+    text: In this grid, writing a slope in works in some models (how many).
     value: sum(rewrite.works(layers='*', width='*'))
     above: 0
     published: 4
+    group: Writing a slope in
+    headline: true
   sometimes_two_signed:
-    text: In some, it gives that slope with either sign (how many).
+    text: In this grid, it gives that slope with either sign in some models (how many).
     value: sum(rewrite.partly_nonlinear(layers='*', width='*'))
     above: 0
     published: 2
+    group: Writing a slope in
   sometimes_partly:
-    text: In some, it partly works (how many).
+    text: In this grid, it partly works in some models (how many).
     value: sum(rewrite.partly_linear(layers='*', width='*'))
     above: 0
     published: 3
+    group: Writing a slope in
   mostly_fails:
-    text: In most, it fails (the share).
+    text: In this grid, it fails in most models (the share).
     value: mean(rewrite.fails(layers='*', width='*'))
     above: 0.5
     published: 0.64
+    group: Writing a slope in
 
 profiles:
   quick:
-    models.grid.training.steps: 800
+    seeds: [1]
+    models.grid.training.steps: 1500
+    claims.learns: null
     models.grid.sweep: {architecture.layers: [1, 2], architecture.width: [2, 32]}
   published:
+    seeds: [1]
+    models.grid.normalise: none
     models.grid.architecture.activation: gelu_tanh
     models.grid.training: {optimizer: adamw, lr: 1e-3, schedule: constant, warmup: 0, clip: 0, batch: 64, steps: 1.26e6}
-    analyses.readout.protocol: published
-    analyses.table.protocol: published

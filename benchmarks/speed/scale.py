@@ -24,7 +24,8 @@ def main():
         run(f"the starter `{name}`", name, options=["--trust-code"])
     for count in (10_000, 100_000):
         splits = [f"systems.orbit.splits.{split}.trajectories={count}" for split in ("train", "test")]
-        short = [f"models.{name}.training.steps=200" for name in ("noiseless", "noisy", "long")]
+        models = ("noiseless", "noisy", "long", "noiseless_adamw", "noisy_adamw")
+        short = [f"models.{name}.training.steps=200" for name in models]
         run(
             f"`kepler`, one seed barely trained, {count:,} orbits a split",
             "kepler",

@@ -22,6 +22,7 @@ from studyrunner.results.layout import merged_figures, sweep_figure
 from studyrunner.results.records import Section
 from studyrunner.results.runs import Runs, grouped, named
 from studyrunner.spec.analyses import Probe
+from studyrunner.spec.sites import matching
 
 CONTROLS = ("untrained", "inputs", "shuffled")
 
@@ -41,7 +42,7 @@ def powers(values: Tensor, mask: Tensor, degree: int) -> Tensor:
 
 def analyse(subject: Subject, options: Probe) -> Findings:
     samples = subject.samples(options)
-    targets, sites = targets_of(samples, options), options.sites or subject.network.sites
+    targets, sites = targets_of(samples, options), matching(options.sites or ["*"], subject.network.sites)
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
     real, controls = read_with_controls(samples, y, sites, options.degree, options.in_sample)

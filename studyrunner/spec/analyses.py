@@ -12,6 +12,7 @@ from studyrunner.expr import parse
 from studyrunner.spec.analysis import Analysis, Measuring, Metric
 from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Text, Texts, Whole, option
 from studyrunner.spec.models import Model
+from studyrunner.spec.sites import matching
 from studyrunner.spec.systems import System
 
 _SPLIT, _TARGET, _LAG, _HYPOTHESIS = ("split",), ("target",), ("lag",), ("hypothesis",)
@@ -57,7 +58,9 @@ class Accuracy(Analysis, name="accuracy"):
 class Probing(Analysis):
     """An analysis that fits probes at each site."""
 
-    sites: Texts | None = option(None, "Where to read. By default, everywhere.")
+    sites: Texts | None = option(
+        None, "Where to read; `'*.attn'` is that site in every layer. By default, everywhere."
+    )
     protocol: Literal["held_out", "published"] = option(
         "held_out",
         "`held_out` fits, chooses and scores on separate trajectories. `published` scores in sample, as the papers do.",
@@ -69,6 +72,12 @@ class Probing(Analysis):
     @property
     def in_sample(self) -> float | None:
         return self.ridge if self.protocol == "published" else None
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        known = model.architecture.site_names()
+        # A pattern that names nothing stays as it is, to be reported as an unknown site.
+        sites = [site for pattern in self.sites or () for site in matching([pattern], known) or [pattern]]
+        return Analysis.objections(self.model_copy(update={"sites": sites}), model, system)
 
 
 class Probe(Probing, name="probe"):
@@ -113,7 +122,9 @@ class Probe(Probing, name="probe"):
         return () if self.targets else ("intermediates",)
 
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:
-        known = super().domains(model) | ({"site": self.sites} if self.sites else {})
+        known = super().domains(model)
+        if self.sites:
+            known["site"] = matching(self.sites, model.architecture.site_names())
         return known | ({"target": [target.text for target in self.targets]} if self.targets else {})
 
 

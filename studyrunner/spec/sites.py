@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Literal, Self
 
 Kind = Literal["stream", "branch", "neurons"]
@@ -34,3 +36,9 @@ class Site(str):
     def of(cls, name: str) -> Site:
         """The site itself. A plain name stands for a site on the main stream, with a value at every step."""
         return name if isinstance(name, Site) else cls(name)
+
+
+def matching(patterns: Sequence[str], sites: Sequence[str]) -> list[str]:
+    """The sites that the patterns name, in the patterns' order. A `*` stands for any text, as in `*.attn`."""
+    found = (site for pattern in patterns for site in sites if site == pattern or fnmatchcase(site, pattern))
+    return list(dict.fromkeys(found))

@@ -24,6 +24,7 @@ from studyrunner.analyses.statistics.ridge import fit
 from studyrunner.results.figures import Figure, Panel, line
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import Criteria
+from studyrunner.spec.sites import matching
 
 __all__ = ["analyse", "summarise"]
 
@@ -41,7 +42,8 @@ def random_functions(samples: Samples, count: int) -> Tensor:
 
 def analyse(subject: Subject, options: Criteria) -> Findings:
     samples, in_sample = subject.samples(options), options.in_sample
-    sites, network = options.sites or subject.network.layer_sites, subject.network
+    network = subject.network
+    sites = matching(options.sites, network.sites) if options.sites else network.layer_sites
     targets = Targets(samples, intermediates(samples))
     y, findings = targets.values, Findings(notes=targets.notes)
     trained = read(samples, y, sites, in_sample=in_sample)
