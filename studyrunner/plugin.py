@@ -14,6 +14,7 @@ from studyrunner.results.runs import Run, Runs
 from studyrunner.spec.analysis import Analysis, Metric
 from studyrunner.spec.fields import Expression, Invalid, Number, Text, Whole, option
 from studyrunner.spec.models import Architecture, Forecast
+from studyrunner.spec.ranges import Range
 from studyrunner.spec.sites import Site
 from studyrunner.spec.systems import Dynamics
 
@@ -39,8 +40,8 @@ _HOMES = {
 }
 __all__ = [
     "FIT", "OWN", "REFERENCE", "TEST", "VALIDATION", "Analysis", "Architecture", "Dynamics", "Expression",
-    "Figure", "Findings", "Forecast", "Invalid", "Metric", "Network", "Number", "Output", "Panel", "Pass", "Run",
-    "Runs", "Samples", "Section", "Series", "Site", "StepError", "Subject", "Table", "Text", "Whole", "about",
+    "Figure", "Findings", "Forecast", "Invalid", "Metric", "Network", "Number", "Output", "Panel", "Pass", "Range",
+    "Run", "Runs", "Samples", "Section", "Series", "Site", "StepError", "Subject", "Table", "Text", "Whole", "about",
     "histogram", "line", "merged_figures", "option", "plain_section", "points", "sweep_figure",
 ]  # fmt: skip
 

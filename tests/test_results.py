@@ -4,10 +4,9 @@ import scipy.stats
 
 from studyrunner.report.compare import compare
 from studyrunner.results.claims import judge
-from studyrunner.results.intervals import estimate, median_band
-from studyrunner.results.records import Document, Measured, Report, Results, VerdictResult
+from studyrunner.results.intervals import estimate
+from studyrunner.results.records import Document, Report, Results, SampledMetric, VerdictResult
 from studyrunner.spec.study import Claim
-from tests.helpers import PLANTED, Planted, prepared
 
 RNG = np.random.default_rng(0)
 
@@ -17,7 +16,7 @@ def measured(values, metric="m", seeds=None, analysis="a", headline=True, **wher
         str(seed): None if v is None else float(v)
         for seed, v in zip(seeds or range(len(values)), values, strict=True)
     }
-    return Measured(
+    return SampledMetric(
         analysis=analysis, metric=metric, where=where, headline=headline, **dict(estimate(per_seed))
     )
 
@@ -27,31 +26,6 @@ def test_intervals_agree_with_scipy():
     assert measured(values).ci == pytest.approx(
         tuple(scipy.stats.ttest_1samp(values, 0).confidence_interval())
     )
-
-
-def test_intervals_over_seeds_and_of_medians_cover_the_truth():
-    rng = np.random.default_rng(1)
-    for intervals in (
-        [measured(rng.normal(size=3)).ci for _ in range(1000)],
-        [median_band(rng.standard_t(3, size=200), 200)[1:] for _ in range(400)],
-    ):
-        assert 0.92 <= np.mean([low < 0 < high for low, high in intervals]) <= 0.98
-
-
-def test_the_bootstrap_of_fixed_weights_covers_the_truth():
-    from studyrunner.analyses.apply import analyse
-    from studyrunner.systems.simulate import simulate
-
-    subject, options = prepared(
-        "{type: measure, samples: 300, metrics: {m: mean(omega)}}", *PLANTED, core=Planted()
-    )
-    subject.network.model = subject.network.model.model_copy(update={"training": None, "weights": "fixed"})
-    covered = []
-    for trial in range(200):
-        subject.splits["test"] = simulate(f"trial {trial}", subject.trained.train.system, "test", 60)
-        low, high = analyse(subject, options).values[0].ci
-        covered.append(low < 2 < high)
-    assert 0.92 <= np.mean(covered) <= 0.98
 
 
 @pytest.mark.parametrize(

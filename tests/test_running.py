@@ -49,7 +49,7 @@ def changed(*sets):
 
 
 def test_a_change_reruns_only_what_depends_on_it():
-    analyses = {("analyse", "fit"), ("analyse", "plot")}
+    analyses = {("analyse", "fit"), ("analyse", "plot"), ("analyse", "small")}  # the last: its baselines
     assert not changed(
         "title=New",
         "claims.learns.below=1",
@@ -83,6 +83,7 @@ def test_a_users_code_runs_again_when_a_module_beside_it_changes():
     second = studyrunner.run("study.yaml", set=sets, trust_code=True, jobs=1)
     assert computed(second) == {
         ("train", "mine, seed 1"),
+        ("analyse", "baselines: mine, seed 1"),
         ("analyse", "fit: mine, seed 1"),
         ("analyse", "fit"),
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from studyrunner.analyses.baselines import squared_errors
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, line
 from studyrunner.results.findings import Findings
@@ -15,16 +16,11 @@ from studyrunner.spec.analyses import Accuracy
 
 
 def analyse(subject: Subject, options: Accuracy) -> Findings:
-    findings, panels, network = Findings(), [], subject.network
-    training = network.model.training
+    findings, panels, training = Findings(), [], subject.network.model.training
     for split in options.split:
         samples = subject.samples(options, split)
-        error, mean = samples.error(samples.predict()), network.mean[network.predicted]
-        # Where a step's targets are among its tokens, the last ones known are the step before's.
-        before = samples.observed(samples.steps + samples.data.ahead - 1)[..., network.predicted]
-        known = torch.from_numpy(samples.steps + samples.data.ahead > samples.starts[:, None])
-        persistence = samples.error(torch.where(known[..., None], before, mean))
-        linear = samples.error(subject.trained.linear_filter(samples.obs)[:, -error.shape[1] :])
+        errors = squared_errors(samples)
+        error, persistence, linear = errors.pop("mse"), errors["mse_persistence"], errors["mse_linear"]
         findings.add("mse", samples.average(error), split=split)
         findings.add("mse_median", np.median(error[samples.mask]), split=split)
         findings.add(
@@ -37,9 +33,8 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
                 samples.average(samples.error(samples.predict(obs=samples.obs + noise))),
                 split=split,
             )
-        findings.add("mse_mean_guess", samples.average(samples.error(mean)), split=split)
-        findings.add("mse_persistence", samples.average(persistence), split=split)
-        findings.add("mse_linear", samples.average(linear), split=split)
+        for metric, baseline in errors.items():
+            findings.add(metric, samples.average(baseline), split=split)
         if (positions := error.shape[1]) > 1:
             seen = np.arange(1, positions + 1)
             series = [

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 
+from studyrunner.analyses.sampling.activations import Activations
+from studyrunner.analyses.sampling.blocks import Blocks, is_one_recording, possible_blocks
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError, suggest
 from studyrunner.results.findings import Findings
-from studyrunner.results.intervals import around
 from studyrunner.results.layout import plain_section
 from studyrunner.results.records import Summary
 from studyrunner.results.runs import Runs
 from studyrunner.spec.analysis import Analysis
 
-REPLICATES = 30
+MAX_NOTES = 20  # in one section
 RECURRENT_NOTE = (
     'The site "{}" is a recurrent layer\'s output: an edit there reaches the layers above it, and not that '
     "layer's own memory. An edit of the layer's input does."
@@ -21,7 +23,24 @@ RECURRENT_NOTE = (
 
 
 def analyse(subject: Subject, options: Analysis) -> Findings:
+    """The analysis's findings in one model and seed, with the replicates that their intervals need."""
     findings: Findings = options.module().analyse(subject, options)
+    _check_declared(findings, options)
+    if options.needs & {"sites", "hypothesis"}:
+        findings.notes += [RECURRENT_NOTE.format(site) for site in subject.network.recurrent_sites]
+    findings.trials = _trials(subject, options)
+    for choices in _ways_to_cut(subject):
+        blocks, replicates = _jackknife(subject, options, choices)
+        findings.replicates[str(blocks)] = replicates
+    return findings
+
+
+def passes(subject: Subject, options: Analysis) -> int:
+    """How many times a real run repeats the analysis, counting the first."""
+    return 1 + sum(choices[0].count for choices in _ways_to_cut(subject)) if options.bootstraps else 1
+
+
+def _check_declared(findings: Findings, options: Analysis) -> None:
     declared = options.metric_table()
     for value in findings.values:
         if value.metric not in declared:
@@ -32,39 +51,55 @@ def analyse(subject: Subject, options: Analysis) -> Findings:
             raise StepError(
                 f'the analysis gave the metric "{value.metric}" without its coordinate {missing.pop()}'
             )
-    if options.needs & {"sites", "hypothesis"}:
-        findings.notes += [RECURRENT_NOTE.format(site) for site in subject.network.recurrent_sites]
-    if subject.network.model.fixed and options.bootstraps and not subject.dry_run:
-        _bootstrap(subject, options, findings)
-    return findings
 
 
-def _bootstrap(subject: Subject, options: Analysis, findings: Findings) -> None:
-    """Seeds do not vary fixed weights, so their intervals come from resampling the trajectories."""
-    replicates = []
-    for index in range(REPLICATES):
+def _trials(subject: Subject, options: Analysis) -> int:
+    """About how many independent samples the analysis had: trajectories, or windows that do not overlap."""
+    context = subject.network.model.context
+    available = [
+        int(data.lengths.sum()) // context if is_one_recording(data) else len(data)
+        for data in subject.splits.values()
+    ]
+    return min(options.samples or options.windows, *available)
+
+
+def _ways_to_cut(subject: Subject) -> list[tuple[Blocks, ...]]:
+    """Splits that are cut alike are resampled together."""
+    return list(
+        dict.fromkeys(possible_blocks(data) for data in subject.splits.values() if subject.shares(data))
+    )
+
+
+def _jackknife(
+    subject: Subject, options: Analysis, choices: tuple[Blocks, ...]
+) -> tuple[Blocks, list[Findings]]:
+    """The first of `choices` that works, and the findings without each of its blocks; none, if none works."""
+    if subject.dry_run or not options.bootstraps:
+        return choices[0], []
+    for blocks in choices:
         try:
-            again: Findings = options.module().analyse(replace(subject, replicate=index + 1), options)
-        except StepError:  # too few trajectories to resample: no interval
-            return
-        replicates.append({(v.metric, *v.where.items()): v.value for v in again.values})
-    for value in findings.values:
-        drawn = [
-            found
-            for one in replicates
-            if (found := one.get((value.metric, *value.where.items()))) is not None
-        ]
-        if value.value is not None and len(drawn) == REPLICATES:
-            value.ci = around(value.value, drawn)
+            return blocks, [_without(subject, options, blocks, index) for index in range(blocks.count)]
+        except StepError:  # a block holds all the samples of a fold
+            continue
+    return choices[0], []
+
+
+def _without(subject: Subject, options: Analysis, blocks: Blocks, index: int) -> Findings:
+    trained = copy.copy(subject.trained)
+    trained.activations = Activations()  # no later analysis could use a replicate's
+    found: Findings = options.module().analyse(
+        replace(subject, trained=trained, left_out=(blocks, index)), options
+    )
+    return Findings(values=found.values, details=found.details)
 
 
 def summarise(runs: Runs) -> Summary:
+    """The section, metrics and verdicts of an analysis, over all its models and seeds."""
     section = getattr(runs.options.module(), "summarise", plain_section)(runs)
     failures = [f"{run.label}, seed {run.seed}, is missing: {run.failure}" for run in runs.all if run.failure]
-    notes = list(
-        dict.fromkeys(
-            [*section.notes, *failures, *(note for run in runs.done for note in run.findings.notes)]
-        )
-    )
-    section.notes = notes[:20] + [f"... and {len(notes) - 20} more."] * (len(notes) > 20)
+    own = [note for run in runs.done for note in run.findings.notes]
+    notes = list(dict.fromkeys([*section.notes, *failures, *own]))
+    section.notes = notes[:MAX_NOTES]
+    if len(notes) > MAX_NOTES:
+        section.notes.append(f"... and {len(notes) - MAX_NOTES} more.")
     return Summary(section=section, metrics=runs.metrics, verdicts=runs.verdicts())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from studyrunner.analyses.sampling.blocks import clusters
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.errors import StepError
 from studyrunner.expr import FUNCTIONS, Expr, Scope
@@ -45,13 +46,14 @@ class _Columns:
         self.samples, self.scope, self.dropped = samples, scope, 0
 
     def __call__(self, *exprs: Expr, positive: tuple[bool, ...] = ()) -> np.ndarray:
+        """A row for each expression and a last one for each point's trajectory: (expression + 1, point)."""
+        samples = self.samples
+        owners = torch.from_numpy(clusters(samples.data, samples.rows, samples.starts))[:, None].double()
         try:
-            values = torch.broadcast_tensors(*align(*(self.scope(expr) for expr in exprs)))
+            values = torch.broadcast_tensors(*align(*(self.scope(expr) for expr in exprs), owners))
         except StepError as error:
             raise StepError(error.message, error.text or exprs[-1].text) from None
-        columns = np.stack(
-            [self.samples.full(value)[self.samples.mask].flatten().numpy() for value in values]
-        )
+        columns = np.stack([samples.full(value)[samples.mask].flatten().numpy() for value in values])
         keep = np.isfinite(columns).all(0) & (columns[: len(positive)][list(positive)] > 0).all(0)
         self.dropped += int((~keep).sum())
         return columns[:, keep]
@@ -72,7 +74,8 @@ def _figure(name: str, plot: Plot, columns: _Columns, title: str) -> Figure:
     )
     notes = [
         plot.caption or panel.guide,
-        "Medians in quantile bins, with 95% bootstrap intervals." * (plot.type == "binned"),
+        "Medians in quantile bins, with 95% intervals from resampling whole trajectories."
+        * (plot.type == "binned"),
         "Values that are not finite, or not positive on a logarithmic axis, are not drawn."
         * bool(columns.dropped),
     ]
@@ -102,7 +105,7 @@ def _histograms(plot: Plot, columns: _Columns) -> list[Series]:
         series.append(
             Series(
                 kind="mark",
-                x=np.unique(columns(plot.reference))[:10],
+                x=np.unique(columns(plot.reference)[0])[:10],
                 label=plot.reference.text,
                 tone=REFERENCE,
             )
@@ -114,7 +117,7 @@ def _curves(plot: Plot, columns: _Columns) -> list[Series]:
     (x_expr,), series = plot.x.values(), []
     logs = ("x" in (plot.log or ""), "y" in (plot.log or ""))
     for label, expr in plot.y.items():
-        x, y, *shade = columns(x_expr, expr, *filter(None, [plot.color]), positive=logs)
+        x, y, *shade, trajectories = columns(x_expr, expr, *filter(None, [plot.color]), positive=logs)
         tone = OWN * (len(plot.y) == 1)
         if not len(x):
             continue
@@ -123,7 +126,7 @@ def _curves(plot: Plot, columns: _Columns) -> list[Series]:
             series.append(points(x[at], y[at], label, tone, shade=shade[0][at] if shade else []))
         elif plot.type == "binned":
             bins = np.array_split(np.argsort(x, kind="stable"), min(len(x), plot.bins or 5))
-            middle, low, high = np.array([median_band(y[at]) for at in bins]).T
+            middle, low, high = np.array([median_band(y[at], trajectories[at]) for at in bins]).T
             series.append(
                 line(np.array([np.median(x[at]) for at in bins]), middle, label, tone, low=low, high=high)
             )
@@ -132,7 +135,7 @@ def _curves(plot: Plot, columns: _Columns) -> list[Series]:
         if plot.fit and np.ptp(x):
             series.append(_fitted(x, y, logs))
     if plot.reference:
-        x, y = columns(x_expr, plot.reference, positive=logs)
+        x, y, _ = columns(x_expr, plot.reference, positive=logs)
         series += [line(*_means(x, y), plot.reference.text, REFERENCE)] if len(x) else []
     return series
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.sampling.blocks import clusters
 from studyrunner.analyses.sampling.derivatives import last_predictions
 from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.samples import Samples
@@ -92,7 +93,7 @@ def analyse(subject: Subject, options: Rollout) -> Findings:
         error = (path - truth)[:-1, history:].norm(dim=2).nan_to_num(far, far).clamp(max=far).numpy()
         findings.add("final_error", np.median(error[:, -1]), **where)
         findings.add("diverged", np.mean(error[:, -1] >= far), **where)
-        middle, low, high = median_band(error)
+        middle, low, high = median_band(error, clusters(data, rows[:-1], starts[:-1]))
         curves.append(
             line(np.arange(1, steps + 1), middle, label, tone, low=low, high=high, dashed=bool(where))
         )

@@ -10,9 +10,23 @@ from studyrunner.engine.schedule import Execution
 from studyrunner.errors import InputError, Place, Problem
 from studyrunner.grouping import grouped
 from studyrunner.report import describe
-from studyrunner.results.claims import judge
-from studyrunner.results.records import FORMAT, Document, Report, Results, RunRecord, Section, Summary
+from studyrunner.results.claims import cited_places, judge
+from studyrunner.results.findings import Findings
+from studyrunner.results.records import (
+    FORMAT,
+    Document,
+    Report,
+    Results,
+    RunRecord,
+    Section,
+    Skill,
+    Summary,
+    Where,
+)
+from studyrunner.results.runs import Runs
+from studyrunner.results.skills import remarks, skill_of
 from studyrunner.spec.files import File
+from studyrunner.spec.study import Study
 
 
 def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
@@ -30,6 +44,34 @@ def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
     return templates
 
 
+def _skills(graph: Graph, execution: Execution) -> list[Skill]:
+    """Of each model, from those of its seeds that were trained and scored."""
+    runs = [
+        graph.baselines[trained].as_run(Findings.model_validate(meta))
+        for trained, meta in execution.stored(graph.baselines).items()
+    ]
+    found = [skill_of(seeds[0].model, Runs(seeds).metrics) for seeds in grouped(runs, lambda run: run.label)]
+    return [skill for skill in found if skill]
+
+
+def _results(study: Study, summaries: list[Summary], skills: list[Skill]) -> Results:
+    metrics = [metric for summary in summaries for metric in summary.metrics]
+    claims = [judge(name, claim, metrics) for name, claim in study.claims.items()]
+    for result, claim in zip(claims, study.claims.values(), strict=True):
+        result.remark = " ".join(remarks(skills, cited_places(claim, metrics)))
+    verdicts = [verdict for summary in summaries for verdict in summary.verdicts]
+    for verdict in verdicts:
+        verdict.sentence = " ".join([*remarks(skills, [verdict.where]), verdict.sentence])
+    return Results(
+        format=FORMAT,
+        study=study.name,
+        metrics=[metric.reported() for metric in metrics],
+        claims=claims,
+        verdicts=verdicts,
+        skills=skills,
+    )
+
+
 def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str) -> Report:
     """Takes whatever the store holds, so analyses that were not asked for keep results that still hold."""
     study = graph.study
@@ -38,7 +80,7 @@ def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str
     summaries = {
         name: Summary.model_validate(meta) for name, meta in execution.stored(graph.summaries).items()
     }
-    sections = []
+    skills, sections = _skills(graph, execution), []
     for analysis, *_ in grouped(study.analyses, lambda analysis: analysis.name):
         spec, failure = analysis.spec, execution.failure(graph.summaries[analysis.name])
         found = (
@@ -46,6 +88,7 @@ def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str
             if analysis.name in summaries
             else Section(notes=[failure or "This analysis was not run."])
         )
+        models: list[Where] = [{"model": model.name} for model in study.models_of(spec)]
         title = f"{spec.title} ({analysis.name})" if spec.title else f"{analysis.name}: {spec.question()}"
         sections.append(
             found.model_copy(
@@ -55,17 +98,11 @@ def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str
                     "title": title,
                     "text": spec.text,
                     "reading": spec.reading,
+                    "notes": [*remarks(skills, models), *found.notes],
                 }
             )
         )
-    metrics = [metric for summary in summaries.values() for metric in summary.metrics]
-    results = Results(
-        format=FORMAT,
-        study=study.name,
-        metrics=metrics,
-        claims=[judge(name, claim, metrics) for name, claim in study.claims.items()],
-        verdicts=[ruling for summary in summaries.values() for ruling in summary.verdicts],
-    )
+    results = _results(study, list(summaries.values()), skills)
     failed = grouped((step for step in run.steps if step.error), lambda step: step.error)
     document = Document(
         format=FORMAT,

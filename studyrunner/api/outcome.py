@@ -15,7 +15,8 @@ from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
 from studyrunner.expr import parse
 from studyrunner.report.files import read_report
-from studyrunner.results.records import Estimate, Report
+from studyrunner.results.records import Estimate, Report, Where
+from studyrunner.results.skills import remarks
 from studyrunner.systems.trajectories import Trajectories
 
 if TYPE_CHECKING:
@@ -93,7 +94,27 @@ class Outcome:
     _store: Store | None = None
 
     def __repr__(self) -> str:
-        return f"<{self.report.results.study}: {len(self.report.results.metrics)} metrics, in {self.folder}>"
+        results = self.report.results
+        return "\n".join(
+            [*self.remarks, f"<{results.study}: {len(results.metrics)} metrics, in {self.folder}>"]
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        """Sentences on the models that predict worse than a plain baseline."""
+        skills = self.report.results.skills
+        return remarks(skills, [skill.where for skill in skills])
+
+    def _remark(self, where: Where) -> str:
+        return " ".join(remarks(self.report.results.skills, [where]))
+
+    def skills(self) -> pd.DataFrame:
+        """A row for each model: its error, its best plain baseline, and the ratio of their errors as `value`."""
+        rows = [
+            {"remark": s.remark, **s.where, "mse": s.mse.value, "baseline": s.baseline, **_columns(s.ratio)}
+            for s in self.report.results.skills
+        ]
+        return _frame(rows, ("mse", "baseline", "value", "low", "high", "reason"))
 
     @property
     def failures(self) -> list[str]:
@@ -108,20 +129,34 @@ class Outcome:
                 if per_seed
                 else [_columns(m)]
             )
-            rows += [{"analysis": m.analysis, "metric": m.metric, **m.where, **value} for value in values]
+            name = {"remark": self._remark(m.where), "analysis": m.analysis, "metric": m.metric, **m.where}
+            rows += [name | value for value in values]
         return _frame(rows, ("seed", "value", "low", "high", "reason"))
 
     def claims(self) -> pd.DataFrame:
         return _frame(
             [
-                {"id": c.id, "text": c.text, "status": c.status, "published": c.published, **_columns(c)}
+                {
+                    "remark": c.remark,
+                    "id": c.id,
+                    "text": c.text,
+                    "status": c.status,
+                    "published": c.published,
+                    **_columns(c),
+                }
                 for c in self.report.results.claims
             ]
         )
 
     def verdicts(self) -> pd.DataFrame:
         rows = [
-            {"analysis": v.analysis, **v.where, "verdict": v.verdict, "sentence": v.sentence}
+            {
+                "remark": self._remark(v.where),
+                "analysis": v.analysis,
+                **v.where,
+                "verdict": v.verdict,
+                "sentence": v.sentence,
+            }
             for v in self.report.results.verdicts
         ]
         return _frame(rows, ("verdict", "sentence"))
@@ -155,10 +190,16 @@ class Outcome:
         ]
         return TrainedModel(self._load_one(steps, every, "models"))
 
-    def trajectories(self, split: str = "test", system: str | None = None) -> SplitView:
-        every = list(self._steps().simulations.values())
-        steps = [step for step in every if step.split == split and system in (None, step.part)]
-        return SplitView(self._load_one(steps, every, "splits"))
+    def trajectories(
+        self, split: str = "test", system: str | None = None, seed: int | None = None
+    ) -> SplitView:
+        """A split's trajectories. Each seed draws its own held-out ones; by default, these are the first seed's."""
+        graph = self._steps()
+        wanted = split, graph.study.seeds[0] if seed is None else seed
+        steps = [
+            step for key, step in graph.draws.items() if key[1:] == wanted and system in (None, step.part)
+        ]
+        return SplitView(self._load_one(steps, list(dict.fromkeys(graph.draws.values())), "splits"))
 
 
 def _columns(estimate: Estimate) -> dict[str, Any]:
@@ -170,6 +211,8 @@ def _frame(rows: list[dict[str, Any]], last: tuple[str, ...] = ()) -> pd.DataFra
     import pandas as pd
 
     frame = pd.DataFrame(rows)
+    if not any(row["remark"] for row in rows):
+        frame = frame.drop(columns="remark", errors="ignore")
     return frame[sorted(frame.columns, key=lambda column: column in last)]
 
 

@@ -74,6 +74,8 @@ def run(
             only=only or (), trust_code=trust_code, progress=shown,
         )  # fmt: skip
     results, steps = outcome.report.results, outcome.report.run.steps
+    for remark in outcome.remarks:
+        say(out, remark, "bold red")
     if results.claims:
         rows = [
             (

@@ -97,13 +97,13 @@ class Analyse(Step):
 
     def dry_run(self, inputs: Inputs) -> tuple[Findings, Cost]:
         subject, options = replace(self.subject(inputs), dry_run=True), self.analysis.spec
-        from studyrunner.analyses.apply import analyse, summarise
+        from studyrunner.analyses.apply import analyse, passes, summarise
         from studyrunner.analyses.sampling.activations import CACHE_BYTES
         from studyrunner.analyses.sampling.subject import POINTS
 
         began = time.perf_counter()
         findings = analyse(subject, options)
-        seconds = time.perf_counter() - began
+        seconds = (time.perf_counter() - began) * passes(subject, options)
         summarise(Runs([self.as_run(findings)]))
         windows = options.samples or min(options.windows, POINTS / self.trained.model.spec.context)
         ratio = windows / DRY_WINDOWS

@@ -4,44 +4,68 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from studyrunner.engine.analyse import Analyse, Summarise
+from studyrunner.engine.baselines import CompareBaselines
 from studyrunner.engine.simulate import Simulate
 from studyrunner.engine.step import Step
 from studyrunner.engine.train import Train
 from studyrunner.grouping import grouped
 from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.baselines import Baselines, scored_split
+from studyrunner.spec.redrawing import data_seed, is_redrawn
 from studyrunner.spec.study import Study, predicted_names
 from studyrunner.spec.variants import Variant
 
 
 class Graph:
-    """`simulations` go by system and split, `trainings` by model label and seed, `summaries` by analysis."""
+    """`trainings` go by model label and seed, `summaries` by analysis, and `baselines` by their training.
+    `draws` go by system, split and seed, and `simulations` by system and split, for the first seed."""
 
     def __init__(self, study: Study, device: str = "cpu") -> None:
         self.study, self.device = study, device
         self.simulations: dict[tuple[str, str], Simulate] = {}
+        self.draws: dict[tuple[str, str, int], Simulate] = {}
         self.trainings: dict[tuple[str, int], Train] = {}
+        self.baselines: dict[Train, CompareBaselines] = {}
         self.summaries: dict[str, Summarise] = {}
         for model in study.models:
-            data = self._simulate(model.spec.system, "train")
             for seed in study.seeds_of(model.spec):
-                name = f"{model.label}, seed {seed}"
-                self.trainings[model.label, seed] = Train(model.name, name, model, seed, data, device)
+                data, name = self._simulate(model.spec.system, "train", seed), f"{model.label}, seed {seed}"
+                trained = self.trainings[model.label, seed] = Train(
+                    model.name, name, model, seed, data, device
+                )
+                self.baselines[trained] = self._compare(trained)
         for sweep in grouped(study.analyses, lambda analysis: analysis.name):
             name = sweep[0].name
             parts = [step for analysis in sweep for step in self._analyse(analysis)]
             self.summaries[name] = Summarise(name, name, parts)
 
-    def _simulate(self, name: str, split: str) -> Simulate:
-        if (name, split) not in self.simulations:
+    def _simulate(self, name: str, split: str, seed: int) -> Simulate:
+        """The split as this seed meets it: its own draw, or the one that all seeds share."""
+        if (name, split, seed) not in self.draws:
             system = self.study.systems[name]
             contexts = [model.spec.context for model in self.study.models if model.spec.system == name]
             context = max(contexts, default=1) if system.data else 0
-            self.simulations[name, split] = Simulate(
-                name, f"{name}.{split}", system, split, self.study.columns[name], context
-            )
-        return self.simulations[name, split]
+            step = Simulate(name, f"{name}.{split}", system, split, self.study.columns[name], context)
+            if is_redrawn(system, split):
+                own = system.model_copy(update={"seed": data_seed(system, seed)})
+                label = f"{step.name}, seed {seed}" if (name, split) in self.simulations else step.name
+                step = replace(step, name=label, system=own)
+            else:
+                step = self.simulations.get((name, split), step)
+            self.draws[name, split, seed] = step
+            self.simulations.setdefault((name, split), step)
+        return self.draws[name, split, seed]
+
+    def _compare(self, trained: Train) -> CompareBaselines:
+        model = trained.model
+        split = scored_split(self.study.systems[model.spec.system])
+        analysis = Variant[Analysis]("baselines", {}, Baselines(split=split))
+        splits = {split: self._simulate(model.spec.system, split, trained.seed)}
+        name = f"baselines: {trained.name}"
+        return CompareBaselines(model.name, name, analysis, model.name, trained, splits, [], [])
 
     def _analyse(self, analysis: Variant[Analysis]) -> Iterator[Analyse]:
         study, spec = self.study, analysis.spec
@@ -49,17 +73,18 @@ class Graph:
         called = [hypothesis for hypothesis in study.hypotheses if hypothesis.name in wanted]
         for group, models in study.groups_of(spec).items():
             for model in models:
-                splits = {
-                    name: self._simulate(*study.split(name, spec, model.spec)) for name in spec.split_names()
-                }
                 hypotheses = study.hypotheses_of(spec, model.spec)
                 for seed in study.seeds_of(model.spec):
+                    splits = {
+                        name: self._simulate(*study.split(name, spec, model.spec), seed)
+                        for name in spec.split_names()
+                    }
                     trained = self.trainings[model.label, seed]
                     name = f"{analysis.label}: {trained.name}"
                     yield Analyse(analysis.name, name, analysis, group, trained, splits, hypotheses, called)
 
     def steps(self, only: Collection[str] = ()) -> list[Step]:
-        """Every step, after those it needs; with `only`, just what those analyses need."""
+        """Every step, after those it needs; with `only`, just what those analyses and their models need."""
         found: list[Step] = []
 
         @functools.cache
@@ -71,4 +96,6 @@ class Graph:
         everything: list[Step] = [*self.trainings.values(), *self.summaries.values()]
         for step in [self.summaries[name] for name in only] or everything:
             depth(step)
+        for trained in [step for step in found if isinstance(step, Train)]:
+            depth(self.baselines[trained])
         return sorted(found, key=depth)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,10 @@ class Simulate(Step):
     def whole_system(self) -> str:
         """A hash of all of the system, for steps that may evaluate any of its names."""
         return digest(self.system.settings())
+
+    @property
+    def family(self) -> Hashable:
+        return self.part, self.split  # the seeds' draws cost alike
 
     @property
     def plugins(self) -> Sequence[Plugin]:

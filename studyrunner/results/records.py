@@ -5,21 +5,27 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from studyrunner.results.figures import Figure, Record
+from studyrunner.spec.ranges import REAL, Range
 
 FORMAT = 1
 Where = dict[str, str | int | float]
 VerdictLabel = Literal["used", "encoded_only", "absent", "undetermined"]
 Basis = Literal["behaviour", "intervention", "both"]
+Baseline = Literal["mean_guess", "persistence", "linear"]
 
 
 class Estimate(Record):
-    """The mean over seeds with its 95% interval. An undefined value is null, with a reason."""
+    """The mean over seeds with its 95% interval. An undefined value is null, with a reason.
+
+    `interval` says what it covers: training and the sampling of the data (`seeds`), the data alone, for
+    fixed weights (`this model only`), or `training only`, where shared data could not be resampled.
+    """
 
     value: float | None
     ci: tuple[float, float] | None = None
     per_seed: dict[str, float | None] = {}
     reason: str | None = None
-    interval: Literal["seeds", "this model only"] | None = None
+    interval: Literal["seeds", "this model only", "training only"] | None = None
 
     def bare(self) -> Estimate:
         """As a table's cell."""
@@ -33,8 +39,31 @@ class Measured(Estimate):
     headline: bool = True
 
 
+class Sampling(Record):
+    """What an interval needs besides the seeds' values.
+
+    `fixed` says that seeds do not vary the weights. For each way of cutting data that the seeds share,
+    `replicates` has each seed's values with one block left out.
+    """
+
+    range: Range = REAL
+    fixed: bool = False
+    replicates: dict[str, dict[str, list[float | None]]] = {}
+
+
+class SampledMetric(Measured):
+    """A metric with what claims on it need. Only the store holds that."""
+
+    sampling: Sampling = Sampling()
+
+    def reported(self) -> Measured:
+        """As results.json holds it."""
+        return Measured(**{name: value for name, value in self if name != "sampling"})
+
+
 class ClaimResult(Estimate):
-    """A claim's outcome. `holds` says whether the value itself is within the bounds."""
+    """A claim's outcome. `holds` says whether the value itself is within the bounds. `remark` says so if
+    it is about a model that predicts worse than a plain baseline."""
 
     id: str
     text: str
@@ -43,6 +72,7 @@ class ClaimResult(Estimate):
     status: Literal["supported", "refuted", "inconclusive", "provisional", "undefined"]
     holds: bool | None
     published: float | None
+    remark: str = ""
     headline: bool = False
     group: str = ""
 
@@ -70,12 +100,15 @@ class Skill(Record):
     """How well one model predicts its test split, beside the best plain baseline.
 
     `ratio` is the model's mean squared error over the baseline's: above 1, the baseline is better.
+    `worse` says that it is so by more than a tie, and `remark` then says that in a sentence.
     """
 
     where: Where
     mse: Estimate
-    baseline: Literal["mean_guess", "persistence", "linear"]
+    baseline: Baseline
     ratio: Estimate
+    worse: bool = False
+    remark: str = ""
 
 
 class Results(Record):
@@ -136,7 +169,7 @@ class Summary(Record):
     """All that one analysis found, over its models and seeds."""
 
     section: Section
-    metrics: list[Measured]
+    metrics: list[SampledMetric]
     verdicts: list[VerdictResult]
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from studyrunner.grouping import grouped
 from studyrunner.results.findings import Findings
-from studyrunner.results.intervals import estimate
-from studyrunner.results.records import Measured, Table, VerdictResult, Where
+from studyrunner.results.pooling import SeedResult, pooled_metrics
+from studyrunner.results.records import Measured, SampledMetric, Table, VerdictResult, Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.models import Model
 from studyrunner.spec.variants import Variant, label, shown
@@ -46,12 +46,26 @@ class Run:
         return named(self.where)
 
 
+def _combined(runs: list[Run], combine: Callable[[list[Run]], Findings]) -> Findings:
+    """One seed's findings about a sweep, and the same from each of the models' replicates."""
+    findings = combine(runs)
+    findings.trials = len(runs)
+    for blocks in dict.fromkeys(blocks for run in runs for blocks in run.findings.replicates):
+        count = min(len(run.findings.replicates[blocks]) for run in runs if blocks in run.findings.replicates)
+        each = [run.findings.replicates.get(blocks, [run.findings] * count) for run in runs]
+        findings.replicates[blocks] = [
+            combine([replace(run, findings=own[index]) for run, own in zip(runs, each, strict=True)])
+            for index in range(count)
+        ]
+    return findings
+
+
 class Runs:
     def __init__(self, runs: list[Run]) -> None:
         self.all, self.done = runs, [run for run in runs if not run.failure]
         self.name, self.options = runs[0].analysis.name, runs[0].analysis.spec
         self.declared = self.options.metric_table()
-        self.sweeps: list[tuple[list[Run], Findings]] = []
+        self._sweeps: list[SeedResult] = []
         self._indexes: dict[tuple[str, ...], dict[tuple[Any, ...], list[Measured]]] = {}
 
     def describe(self, metric: str) -> str:
@@ -64,47 +78,25 @@ class Runs:
     def over_sweeps(self, combine: Callable[[list[Run]], Findings]) -> None:
         """Compute the metrics that are about a whole sweep, for each seed. Call it before reading `metrics`."""
         for runs in grouped(self.all, lambda run: (run.analysis.label, run.group, run.seed)):
-            self.sweeps.append((runs, Findings() if any(run.failure for run in runs) else combine(runs)))
+            first, failure = runs[0], next((run.failure for run in runs if run.failure), None)
+            findings = Findings() if failure else _combined(runs, combine)
+            where = {"model": first.group, **first.analysis.coordinates}
+            fixed = all(run.model.spec.fixed for run in runs)
+            self._sweeps.append(SeedResult(first.analysis, where, str(first.seed), fixed, findings, failure))
 
     @functools.cached_property
-    def metrics(self) -> list[Measured]:
-        parts = [(run.where, run.analysis, run.seed, run.failure, run.findings) for run in self.all]
-        for runs, findings in self.sweeps:
-            run, failure = runs[0], next((run.failure for run in runs if run.failure), None)
-            parts.append(
-                ({"model": run.group, **run.analysis.coordinates}, run.analysis, run.seed, failure, findings)
+    def metrics(self) -> list[SampledMetric]:
+        """Every metric at each of its coordinates, as the mean over seeds with its interval."""
+        models = [
+            SeedResult(
+                run.analysis, run.where, str(run.seed), run.model.spec.fixed, run.findings, run.failure
             )
-        merged: dict[Any, Measured] = {}
-        for seeds in grouped(parts, lambda part: tuple(part[0].items())):
-            who, analysis = seeds[0][:2]
-            failures = {str(seed): failure for _, _, seed, failure, _ in seeds}
-            values = [(str(seed), value) for _, _, seed, _, findings in seeds for value in findings.values]
-            for same in grouped(values, lambda pair: (pair[1].metric, *pair[1].where.items())):
-                first = same[0][1]
-                declared = analysis.spec.metric_table()[first.metric]
-                # A hypothesis's own result is the same beside every model.
-                alone = declared.per == "contender" and "hypothesis" in first.where
-                per_seed: dict[str, float | None] = {
-                    seed: None for seed, failure in failures.items() if failure and not alone
-                }
-                per_seed |= {seed: value.value for seed, value in same}
-                reason = next(filter(None, (*failures.values(), *(value.reason for _, value in same))), None)
-                result = estimate({seed: per_seed[seed] for seed in failures if seed in per_seed}, reason)
-                if first.ci:
-                    result.ci, result.interval = first.ci, "this model only"
-                where = (analysis.coordinates if alone else who) | first.where
-                measured = Measured(
-                    analysis=self.name,
-                    metric=first.metric,
-                    where=where,
-                    headline=analysis.spec.is_headline(first.metric, first.where),
-                    **dict(result),
-                )
-                merged.setdefault((first.metric, *where.items()), measured)
-        return list(merged.values())
+            for run in self.all
+        ]
+        return pooled_metrics([*models, *self._sweeps])
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[Measured]]:
+    def _by_name(self) -> dict[str, list[SampledMetric]]:
         return {same[0].metric: same for same in grouped(self.metrics, lambda measured: measured.metric)}
 
     def select(self, metric: str, /, **where: Any) -> list[Measured]:

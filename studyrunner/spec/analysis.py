@@ -23,6 +23,7 @@ from studyrunner.spec.fields import (
 )
 from studyrunner.spec.models import Model
 from studyrunner.spec.plugins import Plugin
+from studyrunner.spec.ranges import REAL, Range, range_over_samples
 from studyrunner.spec.systems import System
 
 HEADLINE_LAGS = 4
@@ -33,13 +34,15 @@ FROZEN_CALLS = {"linear_map", "positional_term", "bias_term"}
 class Metric:
     """`coordinates` come besides the model's. `per` says what one value is about: a `model`, a whole
     `sweep`, or a `contender` (a model or a hypothesis). `diff` tests headline metrics apart from the rest.
-    `label` is its name in a few words, for the report's headers and axes."""
+    `label` is its name in a few words, for the report's headers and axes. `range` holds the values
+    that it can take, and keeps its intervals within them."""
 
     doc: str
     coordinates: tuple[str, ...] = ()
     headline: bool = True
     per: Literal["model", "sweep", "contender"] = "model"
     label: str = ""
+    range: Range = REAL
 
 
 class Analysis(Plugin):
@@ -51,7 +54,7 @@ class Analysis(Plugin):
     takes: ClassVar[tuple[str, ...]] = ()  # the parts of a hypothesis that it can use
     needs: ClassVar[set[str]] = set()  # of: hypothesis, sites, frozen, gradient, vectors, simulator, last
     windows: ClassVar[int] = 4000  # the default for `samples`
-    bootstraps: ClassVar[bool] = True  # whether fixed weights get intervals, by running it again on resamples
+    bootstraps: ClassVar[bool] = True  # whether it is run again on resamples of data that the seeds share
 
     title: Text = option("", "A heading for the report.")
     text: Text = option("", "A paragraph for the report.")
@@ -191,4 +194,8 @@ class Measuring(Analysis):
 
     def metric_table(self) -> dict[str, Metric]:
         coordinates = ("hypothesis",) if self.takes else ()
-        return self.declared | {name: Metric(expr.text, coordinates) for name, expr in self.metrics.items()}
+        define = tuple(self.define.items())
+        return self.declared | {
+            name: Metric(expr.text, coordinates, range=range_over_samples(expr, define))
+            for name, expr in self.metrics.items()
+        }

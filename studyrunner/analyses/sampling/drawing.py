@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from studyrunner.analyses.sampling.blocks import possible_blocks
 from studyrunner.analyses.sampling.folds import folds_of
 from studyrunner.analyses.sampling.inputs import AnalysisInputs
 from studyrunner.analyses.sampling.samples import Samples
@@ -37,11 +38,11 @@ def draw_windows(
             "no sample passes the filter and has the neighbours that prev and next need",
             where.text if where else "",
         )
-    if subject.replicate:
-        present, owner = np.unique(rows[chosen], return_inverse=True)
-        copies = subject.rng(f"replicate {subject.replicate}").multinomial(
-            len(present), np.full(len(present), 1 / len(present))
-        )
-        chosen = np.repeat(chosen, copies[owner])
+    if subject.left_out and subject.shares(data):
+        blocks, index = subject.left_out
+        if blocks in possible_blocks(data):
+            chosen = chosen[blocks.of(data, rows[chosen], starts[chosen]) != index]
+        if not len(chosen):
+            raise StepError("one block of the data holds every sample")
     chosen = chosen[np.argsort(folds_of(data)[rows[chosen]], kind="stable")]
     return build(rows[chosen], starts[chosen])

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from studyrunner.analyses.sampling.blocks import Blocks
 from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.models.network import Network
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.redrawing import data_seed, is_redrawn
 from studyrunner.spec.study import Variant
 from studyrunner.systems.trajectories import Trajectories, stream
 
@@ -18,7 +20,7 @@ class AnalysisInputs:
     """`hypotheses` are those the analysis uses; `predictions` serve `predicted('name')`.
 
     In a `dry_run`, filters are tried but not applied, as a few trajectories may hold nothing that passes.
-    A `replicate` above 0 resamples the trajectories, for a bootstrap.
+    `left_out` is the block of shared data that a jackknife's replicate goes without.
     """
 
     trained: Trained
@@ -26,12 +28,16 @@ class AnalysisInputs:
     hypotheses: list[Variant[Hypothesis]] = field(default_factory=list)
     predictions: dict[str, Hypothesis] = field(default_factory=dict)
     dry_run: bool = False
-    replicate: int = 0
+    left_out: tuple[Blocks, int] | None = None
 
     @property
     def network(self) -> Network:
         return self.trained.network
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """Randomness that belongs to the analysis, and is the same for every model and seed."""
-        return stream(self.trained.train.system.seed, purpose)
+        """Randomness that belongs to the analysis: the same for every model, and fresh for each seed."""
+        return stream(data_seed(self.trained.train.system, self.trained.seed), purpose)
+
+    def shares(self, data: Trajectories) -> bool:
+        """Whether the model meets just this one sample of the split, so that seeds cannot show its luck."""
+        return self.network.model.fixed or not is_redrawn(data.system, data.split)

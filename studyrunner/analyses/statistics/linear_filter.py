@@ -104,7 +104,7 @@ def _best_of_each_order(
     for order in reversed(range(len(sizes))):
         size, new = sizes[order], history == order
         kept = np.hstack([r[:, :size], r[:, -outputs:]])
-        r = np.linalg.qr(np.vstack([kept, np.hstack([x[new, :size], y[new]])]), mode="r")
+        r = np.asarray(np.linalg.qr(np.vstack([kept, np.hstack([x[new, :size], y[new]])]), mode="r"))
         beta[order, :size] = solve_triangular(r[:size, :size], r[:size, size:])
         spare = np.count_nonzero(history >= order) - sizes[: order + 1]
         fitted = np.flatnonzero(spare > 0)

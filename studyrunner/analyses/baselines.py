@@ -1,0 +1,35 @@
+"""A model's errors beside those of three plain baselines."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.results.findings import Findings
+from studyrunner.spec.baselines import Baselines
+
+
+def squared_errors(samples: Samples) -> dict[str, Tensor]:
+    """The errors (sample, position) of the model and of each baseline, by the name of the metric for their mean."""
+    network, ahead = samples.subject.network, samples.data.ahead
+    # Where a step's targets are among its tokens, the last ones known are the step before's.
+    before = samples.observed(samples.steps + ahead - 1)[..., network.predicted]
+    is_known = torch.from_numpy(samples.steps + ahead > samples.starts[:, None])
+    linear = samples.subject.trained.linear_filter
+    predictions = {
+        "mse": samples.pred,
+        "mse_mean_guess": network.mean_guess,
+        "mse_persistence": torch.where(is_known[..., None], before, network.mean_guess),
+        "mse_linear": linear.at_last(samples.obs)[:, None] if samples.last else linear(samples.obs),
+    }
+    return {metric: samples.error(prediction) for metric, prediction in predictions.items()}
+
+
+def analyse(subject: Subject, options: Baselines) -> Findings:
+    """The mean squared error of each, on the windows that `accuracy` takes by default."""
+    findings, samples = Findings(), subject.samples(options)
+    for metric, errors in squared_errors(samples).items():
+        findings.add(metric, samples.average(errors))
+    return findings

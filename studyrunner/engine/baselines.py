@@ -1,0 +1,19 @@
+"""The step that sets one trained model beside the plain baselines."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from studyrunner.engine.analyse import Analyse
+
+
+@dataclass(frozen=True, eq=False)
+class CompareBaselines(Analyse):
+    """An analysis that no study declares, so its `part` is its model."""
+
+    section = "models"
+
+    @property
+    def family(self) -> Hashable:
+        return self.section, super().family

@@ -1,0 +1,22 @@
+"""The comparison with plain baselines that every model gets, whether or not its study asks for it."""
+
+from __future__ import annotations
+
+from studyrunner.spec.analysis import Analysis, Metric
+from studyrunner.spec.ranges import NONNEGATIVE
+from studyrunner.spec.systems import System
+
+
+class Baselines(Analysis):
+    """Does it predict better than a plain baseline?"""
+
+    implementation = "studyrunner.analyses.baselines"
+    declared = {
+        name: Metric("As in accuracy.", range=NONNEGATIVE)
+        for name in ("mse", "mse_mean_guess", "mse_persistence", "mse_linear")
+    }
+
+
+def scored_split(system: System) -> str:
+    """`test`; without one, the first held-out split, or else `train`."""
+    return min(system.splits, key=lambda name: (name != "test", name == "train"))

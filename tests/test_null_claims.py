@@ -1,0 +1,94 @@
+"""End to end, with real training: claims about unrelated noise are seldom decisive, and true ones are."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import studyrunner
+from studyrunner.models.weights import save_weights
+from tests.helpers import prepared, write
+
+NOISES = 200
+MODEL = {
+    "architecture": {"type": "mlp", "layers": 1, "width": 8},
+    "context": 2,
+    "training": {"steps": 40, "lr": 0.05},
+}
+CASES = ["simulated", "train", "fixed", "several"]
+
+
+def autoregression(rng, memory, *shape):
+    """Along the first axis; a memory of 1 is a random walk."""
+    return lfilter([1], [1, -memory], rng.normal(size=shape), axis=0)
+
+
+def recording(name, x, z, **more):
+    np.savez(f"{name}.npz", x=x, z=z, **more)
+    return {
+        "data": {"path": f"{name}.npz"} | dict.fromkeys(["trajectory"] if more else [], "run"),
+        "observe": ["x"],
+    }
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("null"))
+        rng = np.random.default_rng(0)
+        simulated = {
+            "parameters": {"z": f"normal(0, 1, size={NOISES})"},
+            "steps": 6,
+            "state": {"x": "normal(0, 1)"},
+            "map": {"x": "0.9 * x"},
+            "splits": {"train": {"trajectories": 100}, "test": {"trajectories": 100}},
+        }
+        walks = [
+            autoregression(rng, 1, 20, 30, size).swapaxes(0, 1).reshape(600, size) for size in (1, NOISES)
+        ]
+        systems = {
+            "simulated": simulated,
+            "several": recording("several", walks[0][:, 0], walks[1], run=np.repeat(np.arange(30), 20)),
+        }
+        models = {name: MODEL | {"system": name} for name in systems}
+        text = json.dumps(
+            {"study": "one", "systems": {"s": simulated}, "models": {"m": MODEL}, "analyses": {}}
+        )
+        save_weights(prepared("{type: accuracy}", text=text, train=True)[0].network, "fixed.safetensors")
+        models["fixed"] = models["simulated"] | {"weights": "fixed.safetensors", "training": "none"}
+        metrics = {f"c{i}": f"corr(z[{i}], pred[0])" for i in range(NOISES)} | {"real": "corr(x, pred[0])"}
+        measure = {"type": "measure", "samples": 300, "position": "last", "metrics": metrics}
+        analyses = {name: measure | {"models": [name]} for name in models}
+        analyses["train"] = analyses["simulated"] | {"split": "train"}
+        claims = {
+            f"{case}_{name}": {"value": f"{case}.{name}()", "above": 0}
+            for case in analyses
+            for name in metrics
+        }
+        study = {
+            "study": "noise",
+            "systems": systems,
+            "models": models,
+            "analyses": analyses,
+            "claims": claims,
+        }
+        yield studyrunner.run(write(json.dumps(study)), jobs=1)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_claims_about_unrelated_noise_are_seldom_decisive(outcome, case):
+    statuses = {c.id: c.status for c in outcome.report.results.claims if c.id.startswith(f"{case}_")}
+    assert statuses.pop(f"{case}_real") == "supported"
+    assert set(statuses.values()) <= {"supported", "refuted", "inconclusive"} and len(statuses) == NOISES
+    print(case, sum(status != "inconclusive" for status in statuses.values()))
+    assert sum(status != "inconclusive" for status in statuses.values()) <= 0.08 * NOISES
+
+
+def test_seeds_share_the_training_data_and_draw_their_own_held_out_data(outcome):
+    def draw(split, **seed):
+        return outcome.trajectories(split, "simulated", **seed)["x"]
+
+    assert np.array_equal(draw("train", seed=1), draw("train", seed=2))
+    assert np.array_equal(draw("test"), draw("test", seed=1))
+    assert not np.isin(draw("test", seed=1), draw("test", seed=2)).any()

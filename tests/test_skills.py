@@ -1,0 +1,77 @@
+import pytest
+
+import studyrunner
+from studyrunner.results.records import SampledMetric
+from studyrunner.results.skills import remarks, skill_of
+from tests.helpers import CLAIM, PLANTED, SPRING, Planted, findings, study, write
+
+
+def skill(mse, linear, persistence=0.1, mean_guess=1.0, model=None):
+    errors = {"mse": mse, "mse_linear": linear, "mse_persistence": persistence, "mse_mean_guess": mean_guess}
+    metrics = [
+        SampledMetric(analysis="a", metric=name, where={}, value=value, per_seed={"1": value})
+        for name, value in errors.items()
+    ]
+    return skill_of(model or study().models[0], metrics)
+
+
+@pytest.mark.parametrize(
+    ("mse", "linear", "said"),
+    [
+        (1e-4, 1e-2, ""),
+        (1.1e-2, 1e-2, ""),
+        (1e-6, 1e-30, ""),
+        (1e-6, 0, ""),
+        (44e-8, 1e-8, "a fixed linear filter: its mean squared error is 44 times"),
+        (1e-2, 0, "a fixed linear filter: its mean squared error is 0.01, against 0"),
+        (0.3, 0.2, "repeating the last observation: its mean squared error is 3.0 times"),
+        (2, 1e-2, "guessing the mean: its mean squared error is 2.0 times"),
+    ],
+)
+def test_a_model_is_worse_only_beyond_a_tie(mse, linear, said):
+    found = skill(mse, linear)
+    assert found.worse == bool(said) == bool(found.remark) and said in found.remark
+
+
+def test_the_optimal_predictor_of_a_noisy_linear_system_ties_with_the_filter():
+    text = SPRING.replace("linear: A", "inputs: {kick: 'normal(0, 1)'}\n    map: {x: x / 2 + kick, v: v}")
+    for gain, worse in ((0.5, False), (-0.5, True)):
+        core = Planted(output=lambda h, gain=gain: gain * h)
+        found = findings("{type: accuracy}", *PLANTED, "systems.spring.observe=[x]", text=text, core=core)
+        names = ("mse", "mse_linear", "mse_persistence", "mse_mean_guess")
+        assert skill(*(found.get(name, split="test") for name in names)).worse == worse
+
+
+def test_a_remark_goes_with_its_own_point_of_a_sweep_and_with_the_whole_sweep():
+    narrow, wide = study("models.small.sweep={architecture.width: [4, 8]}").models
+    skills = [skill(1, 0.01, model=narrow), skill(1e-4, 0.01, model=wide)]
+    places = [
+        {"model": "small", "width": 4},
+        {"model": "small"},
+        {"model": "small", "width": 8},
+        {"hypothesis": "h"},
+    ]
+    assert [len(remarks(skills, [where])) for where in places] == [1, 1, 0, 0]
+
+
+def test_the_remark_comes_first_wherever_the_models_results_are_shown():
+    sets = [
+        "seeds=[1]",
+        "systems.spring={steps: 8, state: {x: 'uniform(0.1, 0.9)'}, map: {x: 3.9 * x * (1 - x)}}",
+        "models.small={architecture: {type: mlp, layers: 1}, context: 2, training: {steps: 200, supervise: last}}",
+        "models.idle={like: small, training: none, normalise: none}",
+        "analyses={judge: {type: verdict, samples: 200, hypotheses: [exact]}, fine: {type: accuracy, models: [small]}}",
+        "hypotheses.exact={predicts: 3.9 * x * (1 - x)}",
+        "claims.learns.value=judge.used(model='idle')",
+    ]
+    outcome = studyrunner.run(write(SPRING + CLAIM), set=sets, jobs=1)
+    good, idle = outcome.report.results.skills
+    assert idle.worse and not good.worse and idle.ratio.value > 1 > good.ratio.value
+    assert good.mse.value == outcome.metrics().query("metric == 'mse'").value.item()
+    notes = {section.name: section.notes for section in outcome.report.document.analyses}
+    assert notes["judge"][0] == idle.remark and idle.remark not in notes["fine"]
+    assert [v.sentence.startswith(idle.remark) for v in outcome.report.results.verdicts] == [False, True]
+    assert repr(outcome).startswith(idle.remark)
+    for frame in (outcome.metrics(), outcome.verdicts(), outcome.skills()):
+        assert ((frame.iloc[:, 0] == idle.remark) == (frame.model == "idle")).all()
+    assert outcome.claims().iloc[0, 0] == idle.remark
