@@ -12,6 +12,7 @@ from studyrunner.expr import parse
 from studyrunner.spec.analysis import Analysis, Measuring, Metric
 from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Text, Texts, Whole, option
 from studyrunner.spec.models import Model
+from studyrunner.spec.ranges import CORRELATION, COUNT, NONNEGATIVE, R2, SHARE, YES_OR_NO, Range
 from studyrunner.spec.sites import matching
 from studyrunner.spec.systems import System
 
@@ -27,25 +28,47 @@ class Accuracy(Analysis, name="accuracy"):
         "something only where it beats guessing the mean, repeating the last observation and a linear filter."
     )
     declared = {
-        "mse": Metric("The mean squared error of the next observation.", _SPLIT, label="mean squared error"),
-        "mse_median": Metric("The median over samples.", _SPLIT, label="median squared error"),
+        "mse": Metric(
+            "The mean squared error of the next observation.",
+            _SPLIT,
+            label="mean squared error",
+            range=NONNEGATIVE,
+        ),
+        "mse_median": Metric(
+            "The median over samples.", _SPLIT, label="median squared error", range=NONNEGATIVE
+        ),
         "mse_last": Metric(
-            "The error at the last position of the context.", _SPLIT, label="error at the last position"
+            "The error at the last position of the context.",
+            _SPLIT,
+            label="error at the last position",
+            range=NONNEGATIVE,
         ),
         "mse_noisy": Metric(
-            "The error with the training noise added to the inputs.", _SPLIT, label="error on noisy inputs"
+            "The error with the training noise added to the inputs.",
+            _SPLIT,
+            label="error on noisy inputs",
+            range=NONNEGATIVE,
         ),
         "mse_mean_guess": Metric(
-            "The error of always giving the training mean.", _SPLIT, False, label="error of guessing the mean"
+            "The error of always giving the training mean.",
+            _SPLIT,
+            False,
+            label="error of guessing the mean",
+            range=NONNEGATIVE,
         ),
         "mse_persistence": Metric(
-            "The error of repeating the last observation.", _SPLIT, False, label="error of repeating the last"
+            "The error of repeating the last observation.",
+            _SPLIT,
+            False,
+            label="error of repeating the last",
+            range=NONNEGATIVE,
         ),
         "mse_linear": Metric(
             "The error of the best fixed linear filter of the same window, fitted on `train`.",
             _SPLIT,
             False,
             label="error of the linear filter",
+            range=NONNEGATIVE,
         ),
     }
 
@@ -91,21 +114,32 @@ class Probe(Probing, name="probe"):
     )
     declared = {
         "r2": Metric(
-            "The probe's R², averaged over positions and entries.", ("target", "site"), False, label="R²"
+            "The probe's R², averaged over positions and entries.",
+            ("target", "site"),
+            False,
+            label="R²",
+            range=R2,
         ),
-        "best_r2": Metric("R² at the best site.", _TARGET, label="R² at the best site"),
+        "best_r2": Metric("R² at the best site.", _TARGET, label="R² at the best site", range=R2),
         "best_r2_untrained": Metric(
-            "The same in an untrained network.", _TARGET, False, label="R², untrained network"
+            "The same in an untrained network.", _TARGET, False, label="R², untrained network", range=R2
         ),
-        "best_r2_inputs": Metric("The same from the raw inputs.", _TARGET, False, label="R², raw inputs"),
+        "best_r2_inputs": Metric(
+            "The same from the raw inputs.", _TARGET, False, label="R², raw inputs", range=R2
+        ),
         "best_r2_shuffled": Metric(
-            "The same with targets shuffled between windows.", _TARGET, False, label="R², shuffled targets"
+            "The same with targets shuffled between windows.",
+            _TARGET,
+            False,
+            label="R², shuffled targets",
+            range=R2,
         ),
         "context_correlation": Metric(
             "The correlation of 1 - R² with the model's error along the context.",
             _TARGET,
             False,
             label="correlation with the error",
+            range=CORRELATION,
         ),
     }
     needs = {"sites"}
@@ -143,57 +177,69 @@ class Criteria(Probing, name="criteria"):
             _HYPOTHESIS,
             per="sweep",
             label="encoding (R²)",
+            range=R2,
         ),
         "encoding_control": Metric(
             "The same over untrained networks.",
             _HYPOTHESIS,
             per="sweep",
             label="encoding, untrained networks",
+            range=R2,
         ),
         "correlation": Metric(
             "The correlation of encoding with -log MSE across the sweep.",
             _HYPOTHESIS,
             per="sweep",
             label="correlation with -log MSE",
+            range=CORRELATION,
         ),
         "explained": Metric(
             "The best model's share of a site's variance that the intermediates explain.",
             _HYPOTHESIS,
             per="sweep",
             label="variance explained",
+            range=R2,
         ),
         "explained_control": Metric(
             "The same from as many random functions of the parameters.",
             _HYPOTHESIS,
             per="sweep",
             label="variance explained by random functions",
+            range=R2,
         ),
         "intervention": Metric(
             "The share of models that beat guessing the mean, with that site replaced.",
             _HYPOTHESIS,
             per="sweep",
             label="share of models that survive replacement",
+            range=SHARE,
         ),
         "intervention_control": Metric(
             "The same with only the site's mean put in.",
             _HYPOTHESIS,
             per="sweep",
             label="share that survive the site's mean",
+            range=SHARE,
         ),
         "intervention_mse": Metric(
             "The error after that replacement, in the best explained model.",
             _HYPOTHESIS,
             per="sweep",
             label="error with the site replaced",
+            range=NONNEGATIVE,
         ),
         "intervention_mse_control": Metric(
             "The same with only the site's mean put in.",
             _HYPOTHESIS,
             per="sweep",
             label="error with the site's mean",
+            range=NONNEGATIVE,
         ),
         "explained_combined": Metric(
-            "`explained`, for all hypotheses together.", per="sweep", label="variance explained together"
+            "`explained`, for all hypotheses together.",
+            per="sweep",
+            label="variance explained together",
+            range=R2,
         ),
         "byproduct_encoding": Metric(
             "`encoding` in states made from `source` alone.",
@@ -201,6 +247,7 @@ class Criteria(Probing, name="criteria"):
             False,
             "sweep",
             label="encoding as a by-product",
+            range=R2,
         ),
         "byproduct_explained": Metric(
             "`explained` in states made from `source` alone.",
@@ -208,32 +255,43 @@ class Criteria(Probing, name="criteria"):
             False,
             "sweep",
             label="variance explained as a by-product",
+            range=R2,
         ),
         "model_mse": Metric(
-            "One model's error, over the second half of the context.", (), False, label="the model's error"
+            "One model's error, over the second half of the context.",
+            (),
+            False,
+            label="the model's error",
+            range=NONNEGATIVE,
         ),
-        "model_encoding": Metric("One model's `encoding`.", _HYPOTHESIS, False, label="encoding (R²)"),
+        "model_encoding": Metric(
+            "One model's `encoding`.", _HYPOTHESIS, False, label="encoding (R²)", range=R2
+        ),
         "model_encoding_trend": Metric(
             "Its encoding in the last quarter of the context, less that in the second.",
             _HYPOTHESIS,
             False,
             label="rise in encoding along the context",
         ),
-        "model_explained": Metric("One model's `explained`.", _HYPOTHESIS, False, label="variance explained"),
+        "model_explained": Metric(
+            "One model's `explained`.", _HYPOTHESIS, False, label="variance explained", range=R2
+        ),
         "model_explained_combined": Metric(
-            "One model's `explained_combined`.", (), False, label="variance explained together"
+            "One model's `explained_combined`.", (), False, label="variance explained together", range=R2
         ),
         "model_intervention_mse": Metric(
             "One model's error with its site replaced.",
             _HYPOTHESIS,
             False,
             label="error with the site replaced",
+            range=NONNEGATIVE,
         ),
         "model_intervention_mse_control": Metric(
             "One model's error with the site's mean put in.",
             _HYPOTHESIS,
             False,
             label="error with the site's mean",
+            range=NONNEGATIVE,
         ),
     }
     takes = ("intermediates",)
@@ -254,17 +312,27 @@ class Intervene(Measuring, name="intervene"):
     )
     declared = {
         "mse": Metric(
-            "The edited model's error against the other world.", _HYPOTHESIS, label="error after the edit"
+            "The edited model's error against the other world.",
+            _HYPOTHESIS,
+            label="error after the edit",
+            range=NONNEGATIVE,
         ),
-        "mse_unedited": Metric("The unedited model's.", _HYPOTHESIS, False, label="error without the edit"),
+        "mse_unedited": Metric(
+            "The unedited model's.", _HYPOTHESIS, False, label="error without the edit", range=NONNEGATIVE
+        ),
         "mse_control": Metric(
             "That of the same edit with the original parameters.",
             _HYPOTHESIS,
             False,
             label="error of the control edit",
+            range=NONNEGATIVE,
         ),
         "mse_mean_guess": Metric(
-            "That of always giving the training mean.", _HYPOTHESIS, False, label="error of guessing the mean"
+            "That of always giving the training mean.",
+            _HYPOTHESIS,
+            False,
+            label="error of guessing the mean",
+            range=NONNEGATIVE,
         ),
     }
     takes = ("intermediates",)
@@ -294,27 +362,39 @@ class LinearMap(Analysis, name="linear_map"):
     )
     declared = {
         "reconstruction_error": Metric(
-            "The relative error of the output rebuilt from the map.", (), False, label="reconstruction error"
+            "The relative error of the output rebuilt from the map.",
+            (),
+            False,
+            label="reconstruction error",
+            range=NONNEGATIVE,
         ),
         "isotropic": Metric(
             "The mean of trace / size: how much that input is scaled.", _LAG, label="weight in the linear map"
         ),
         "jacobian_isotropic": Metric("The same for the true Jacobian.", _LAG, label="weight in the Jacobian"),
         "rotation_score": Metric(
-            "The median share of the non-isotropic part that is rotation.", _LAG, label="share of rotation"
+            "The median share of the non-isotropic part that is rotation.",
+            _LAG,
+            label="share of rotation",
+            range=SHARE,
         ),
         "positional_share": Metric(
             "The median size of the positional term, relative to the prediction.",
             label="size of the positional term",
+            range=NONNEGATIVE,
         ),
-        "bias_share": Metric("The same for the bias term.", label="size of the bias term"),
+        "bias_share": Metric("The same for the bias term.", label="size of the bias term", range=NONNEGATIVE),
         "distance": Metric(
             "The median relative distance from a hypothesis's map.",
             _HYPOTHESIS,
             label="distance of the linear map",
+            range=NONNEGATIVE,
         ),
         "jacobian_distance": Metric(
-            "The same for the true Jacobian.", _HYPOTHESIS, label="distance of the Jacobian"
+            "The same for the true Jacobian.",
+            _HYPOTHESIS,
+            label="distance of the Jacobian",
+            range=NONNEGATIVE,
         ),
     }
     takes = ("linear_map",)
@@ -350,9 +430,15 @@ class Rollout(Analysis, name="rollout"):
             "The median distance from the truth at the last step.",
             per="contender",
             label="error at the last step",
+            range=NONNEGATIVE,
         ),
         "diverged": Metric(
-            "The share of rollouts that left all bounds.", (), False, "contender", label="share that diverged"
+            "The share of rollouts that left all bounds.",
+            (),
+            False,
+            "contender",
+            label="share that diverged",
+            range=SHARE,
         ),
     }
     takes = ("predicts",)
@@ -400,9 +486,13 @@ class Subspace(Analysis, name="subspace"):
     )
     declared = {
         "variance": Metric(
-            "The share of variance in the first k components.", ("k",), False, label="share of variance"
+            "The share of variance in the first k components.",
+            ("k",),
+            False,
+            label="share of variance",
+            range=SHARE,
         ),
-        "r2": Metric("The R² of a probe on them.", ("k",), False, label="probe's R²"),
+        "r2": Metric("The R² of a probe on them.", ("k",), False, label="probe's R²", range=R2),
         "score": Metric("The score when the site is cut down to them.", ("k",), False),
     }
     needs = {"sites"}
@@ -470,13 +560,15 @@ class Discover(Analysis, name="discover"):
             ("output", "term"),
             False,
             label="share of seeds that select it",
+            range=YES_OR_NO,
         ),
-        "r2": Metric("The formula's R² on held-out trajectories.", label="held-out R²"),
+        "r2": Metric("The formula's R² on held-out trajectories.", label="held-out R²", range=R2),
         "median_error": Metric(
             "Its median absolute error, relative to the target's median absolute deviation.",
             label="median relative error",
+            range=NONNEGATIVE,
         ),
-        "terms": Metric("How many terms it has.", label="number of terms"),
+        "terms": Metric("How many terms it has.", label="number of terms", range=COUNT),
     }
 
     target: Expression = option(parse("pred"), "What to explain.")
@@ -501,10 +593,14 @@ class InductiveBias(Analysis, name="inductive_bias"):
         "of 1, and beside the untrained network."
     )
     declared = {
-        "r_ib": Metric("1 - 2 P(predictions differ | same state).", label="R-IB"),
-        "d_ib": Metric("2 P(predictions differ | different states).", label="D-IB"),
-        "r_ib_untrained": Metric("R-IB of an untrained network.", (), False, label="R-IB, untrained network"),
-        "d_ib_untrained": Metric("D-IB of an untrained network.", (), False, label="D-IB, untrained network"),
+        "r_ib": Metric("1 - 2 P(predictions differ | same state).", label="R-IB", range=CORRELATION),
+        "d_ib": Metric("2 P(predictions differ | different states).", label="D-IB", range=Range(0, 2)),
+        "r_ib_untrained": Metric(
+            "R-IB of an untrained network.", (), False, label="R-IB, untrained network", range=CORRELATION
+        ),
+        "d_ib_untrained": Metric(
+            "D-IB of an untrained network.", (), False, label="D-IB, untrained network", range=Range(0, 2)
+        ),
     }
     needs = {"sites", "last"}
     windows = 1200
