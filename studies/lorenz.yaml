@@ -26,6 +26,10 @@ systems:
         - x*y - beta*z
       gradient: [[-sigma, sigma, 0], [rho - z, -1, -x], [y, x, -beta]]
 
+models:  # in place of the battery's, which centres the data and scales the noise with it
+  noiseless: {normalise: scale}
+  noisy: {training: {noise: 0.1}}
+
 hypotheses:
   euler:
     title: Euler's method

@@ -25,6 +25,10 @@ systems:
     observe: [theta]
     observation_noise: 0.005
 
+models:  # in place of the battery's, which centres the data and scales the noise with it
+  noiseless: {normalise: scale}
+  noisy: {training: {noise: 0.1}}
+
 hypotheses:
   full:
     title: Damped Verlet with the sine law

@@ -82,7 +82,7 @@ def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device):
     stack = run(trainer([ours], *sets, device=device))
     reference, model = torch.optim.AdamW(theirs.network.parameters(), weight_decay=0.3), ours.network.model
     while not theirs.finished:
-        picks, noises = theirs.draw(len(windows.starts), (model.batch, model.context, 2))
+        picks, noises = theirs.draw(windows, (model.batch, model.context, 2))
         losses = []
         for lr, x, target, noise in zip(theirs.rates(), *windows.take(picks), noises, strict=False):
             reference.zero_grad()

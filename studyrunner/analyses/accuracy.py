@@ -27,7 +27,8 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
             "mse_last", samples.by_position(error)[-1], "the filter leaves no last position", split=split
         )
         if training and training.noise:
-            noise = training.noise * torch.from_numpy(subject.rng("noise").standard_normal(samples.obs.shape))
+            deviation = training.noise_deviation(subject.trained.train.summary[1])
+            noise = torch.from_numpy(deviation * subject.rng("noise").standard_normal(samples.obs.shape))
             findings.add(
                 "mse_noisy",
                 samples.average(samples.error(samples.predict(obs=samples.obs + noise))),

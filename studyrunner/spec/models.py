@@ -5,9 +5,29 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, JsonValue, SerializeAsAny, StrictBool, model_validator
+import numpy as np
+from pydantic import (
+    BeforeValidator,
+    JsonValue,
+    PlainValidator,
+    SerializeAsAny,
+    StrictBool,
+    WithJsonSchema,
+    model_validator,
+)
 
-from studyrunner.spec.fields import CodeFile, DataFile, Invalid, Number, Spec, Text, Texts, Whole, option
+from studyrunner.spec.fields import (
+    CodeFile,
+    DataFile,
+    Invalid,
+    Number,
+    Spec,
+    Text,
+    Texts,
+    Whole,
+    number,
+    option,
+)
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.sites import Site
 from studyrunner.spec.systems import System
@@ -163,6 +183,17 @@ class Python(Architecture, name="python"):
         return self.sites or []
 
 
+def _noise(value: Any) -> float | str:
+    is_relative = isinstance(value, str) and value.strip().endswith("%")
+    level = number(value.strip()[:-1] if is_relative else value)
+    if level < 0:
+        raise ValueError("must be at least 0")
+    return f"{level:.15g}%" if is_relative and level else level
+
+
+Noise = Annotated[float | str, PlainValidator(_noise), WithJsonSchema({"type": ["number", "string"]})]
+
+
 class Training(Spec):
     """How a model is fitted to predict the next observation."""
 
@@ -176,7 +207,10 @@ class Training(Spec):
         None, "Windows in a step. By default about 1,024 / context, from 16 to 256.", ge=1, le=1_000_000
     )
     steps: Whole = option(2000, "Optimiser steps.", ge=1, le=100_000_000)
-    noise: Number = option(0, "The deviation of Gaussian noise added to inputs only, in your units.", ge=0)
+    noise: Noise = option(
+        0,
+        "The deviation of Gaussian noise added to inputs only: in your units, or as in `10%`, of each feature's own deviation.",
+    )
     supervise: Literal["all", "last"] = option("all", "Which positions of the context the loss covers.")
     stop_at: Number | None = option(
         None, "Stop early once the mean loss of a hundredth of the steps is this low.", gt=0
@@ -186,6 +220,12 @@ class Training(Spec):
     )
     clip: Number = option(1, "The largest gradient norm; 0 turns clipping off.", ge=0)
     weight_decay: Number = option(0, "Decoupled weight decay.", ge=0)
+
+    def noise_deviation(self, spread: np.ndarray) -> np.ndarray:
+        """The noise on each feature in the user's units, given the features' deviations in the training split."""
+        if isinstance(self.noise, str):
+            return float(self.noise.removesuffix("%")) / 100 * spread
+        return np.full(len(spread), self.noise)
 
 
 def _training(value: Any) -> Any:

@@ -5,11 +5,10 @@ models:
   noiseless:
     architecture: {type: transformer, layers: 2, width: 32, bias: false, activation: silu, init: gpt2}
     context: 2
-    normalise: scale
     training: {steps: 1500, supervise: last}
   noisy:
     like: noiseless
-    training: {steps: 800, noise: 0.1}  # in your system's units
+    training: {steps: 800, noise: 10%}  # of each feature's deviation
   long:
     like: noisy
     context: 16

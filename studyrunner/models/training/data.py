@@ -15,6 +15,7 @@ class TrainingData:
     def __init__(self, network: Network, train: Trajectories, device: str = "cpu") -> None:
         model = network.model
         self.device, self.context = device, model.context
+        self.spread = train.summary[1]  # each feature's deviation, in the user's units
         supervised = 1 if model.last_only else model.context
         self.targets = supervised + model.horizon - 1
         length = model.context + model.steps_after(train.system)

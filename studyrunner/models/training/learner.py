@@ -10,6 +10,7 @@ from torch import Tensor
 
 from studyrunner.errors import StepError
 from studyrunner.models.network import Network
+from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.optimiser import REFRESH
 from studyrunner.spec.models import Training
 from studyrunner.systems.trajectories import stream
@@ -49,16 +50,17 @@ class Learner:
         """A seed for the next round's draws of one kind."""
         return int(stream(self.seed, purpose, self.done).integers(2**32))
 
-    def draw(self, windows: int, shape: tuple[int, ...]) -> tuple[Tensor, Tensor | None]:
+    def draw(self, data: TrainingData, shape: tuple[int, ...]) -> tuple[Tensor, Tensor | None]:
         """A round's windows by number (step, batch), and any noise (step, *shape) for inputs of that `shape`.
 
         They are drawn on the CPU, so that every device trains on the same batches.
         """
         generator = torch.Generator().manual_seed(self.round_seed("batches"))
-        picks = torch.randint(windows, (ROUND, shape[0]), generator=generator)
+        picks = torch.randint(len(data), (ROUND, shape[0]), generator=generator)
         if not self.training.noise:
             return picks, None
-        deviation = (self.training.noise / self.network.scale).float()
+        in_units = torch.from_numpy(self.training.noise_deviation(data.spread))
+        deviation = (in_units * self.network.scale.reciprocal()).float()
         return picks, torch.randn(ROUND, *shape, generator=generator) * deviation
 
     def rates(self) -> list[float]:

@@ -168,7 +168,7 @@ class Trainer:
         controls = np.tile(self.optimiser.controls(1, lr=0, weight_decay=0, clip=0), (ROUND, slots, 1))
         noises = {}
         for slot, learner in self.learners.items():
-            picks[:, slot], noises[slot] = learner.draw(len(self.data), shape)
+            picks[:, slot], noises[slot] = learner.draw(self.data, shape)
             for step, lr in enumerate(learner.rates()):
                 controls[step, slot] = self.optimiser.controls(
                     learner.done + step + 1, lr, learner.training.weight_decay, learner.training.clip
