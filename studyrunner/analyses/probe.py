@@ -28,8 +28,8 @@ CONTROLS = ("untrained", "inputs", "shuffled")
 
 
 def targets_of(samples: Samples, options: Probe) -> Targets:
-    if options.targets:
-        return Targets(samples, {e.text: {e.text: samples.scope(e)} for e in options.targets})
+    if named := options.targets_in(samples.data.system):
+        return Targets(samples, {e.text: {e.text: samples.scope(e)} for e in named})
     return Targets(samples, {name: {name: value} for name, value in each_intermediate(samples).items()})
 
 

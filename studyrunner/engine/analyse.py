@@ -84,7 +84,14 @@ class Analyse(Step):
 
     def as_run(self, findings: Findings, failure: str | None = None) -> Run:
         """Its findings, with whose they are."""
-        return Run(self.analysis, self.trained.model, self.group, self.trained.seed, findings, failure)
+        return Run(
+            self.analysis,
+            self.trained.model,
+            self.group,
+            self.trained.seed,
+            findings,
+            failure or findings.skipped,
+        )
 
     def run(self, store: Store, inputs: Inputs) -> None:
         subject = self.subject(inputs)

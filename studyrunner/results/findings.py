@@ -46,6 +46,7 @@ class Findings(Record):
     notes: list[str] = []
     verdicts: list[SeedVerdict] = []
     details: dict[str, Any] = {}
+    skipped: str | None = None  # why an optional analysis could not be applied
     trials: int = 0
     replicates: dict[str, list[Findings]] = {}
 

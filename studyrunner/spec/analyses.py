@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import StrictBool, model_validator
 
 from studyrunner.errors import suggest
-from studyrunner.expr import parse
+from studyrunner.expr import Expr, parse
 from studyrunner.spec.analysis import Analysis, Measuring, Metric
 from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Text, Texts, Whole, option
 from studyrunner.spec.models import Model
@@ -103,6 +103,13 @@ class Probing(Analysis):
         return Analysis.objections(self.model_copy(update={"sites": sites}), model, system)
 
 
+def _unobserved(system: System) -> list[str]:
+    """The drawn parameters and the states that a model is not shown."""
+    drawn = [name for split in ("", *system.splits) for name, e in system.constants(split).items() if e.draws]
+    shown = {expr.text for expr in system.observed}
+    return [name for name in dict.fromkeys([*drawn, *system.state, *system.solution]) if name not in shown]
+
+
 class Probe(Probing, name="probe"):
     """Can these quantities be read from its hidden states?"""
 
@@ -145,21 +152,36 @@ class Probe(Probing, name="probe"):
     needs = {"sites"}
 
     targets: Expressions | None = option(None, "What to read. By default, the hypotheses' intermediates.")
+    unobserved: StrictBool = option(
+        False, "Read every drawn parameter and unobserved state, beside any `targets`."
+    )
     degree: Whole = option(
         1, "Above 1, read the best polynomial of the target up to this degree, by CCA.", ge=1, le=5
     )
 
     def requirements(self) -> set[str]:
-        return super().requirements() | (set() if self.targets else {"hypothesis"})
+        return super().requirements() | ({"hypothesis"} if self.parts() else set())
 
     def parts(self) -> tuple[str, ...]:
-        return () if self.targets else ("intermediates",)
+        return () if self.targets or self.unobserved else ("intermediates",)
+
+    def targets_in(self, system: System) -> list[Expr]:
+        """What it reads in a model of this system; nothing, if it reads the hypotheses' intermediates."""
+        hidden = map(parse, _unobserved(system)) if self.unobserved else ()
+        return list(dict.fromkeys([*(self.targets or ()), *hidden]))
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        yield from super().objections(model, system)
+        if self.unobserved and not self.targets_in(system):
+            yield Invalid("this system has no drawn parameter and no unobserved state", "unobserved")
 
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:
         known = super().domains(model)
         if self.sites:
             known["site"] = matching(self.sites, model.architecture.site_names())
-        return known | ({"target": [target.text for target in self.targets]} if self.targets else {})
+        if self.targets and not self.unobserved:
+            known["target"] = [target.text for target in self.targets]
+        return known
 
 
 class Criteria(Probing, name="criteria"):

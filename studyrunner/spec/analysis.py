@@ -21,6 +21,7 @@ from studyrunner.spec.fields import (
     Whole,
     option,
 )
+from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.ranges import REAL, Range, range_over_samples
@@ -60,7 +61,12 @@ class Analysis(Plugin):
     text: Text = option("", "A paragraph for the report.")
     models: Texts | None = option(None, "The models to analyse. By default, all.")
     hypotheses: list[Text] | None = option(
-        None, "The hypotheses to use. By default, all that have what it needs."
+        None,
+        "The hypotheses to use, your own or the library's. By default, all your own that have what it needs.",
+    )
+    library: StrictBool = option(False, "Also try each hypothesis of the library that applies.")
+    optional: StrictBool = option(
+        False, "Leave out the models that it cannot be applied to, instead of refusing the study."
     )
     system: Text = option("", "The system to score on. By default, each model's own.")
     split: Text = option("test", "The split to score on; system.split for another system's.")
@@ -79,6 +85,12 @@ class Analysis(Plugin):
 
     def parts(self) -> tuple[str, ...]:
         return self.takes
+
+    def uses(self, name: str, hypothesis: Hypothesis) -> bool:
+        """Whether it takes the hypothesis of this name, where that applies."""
+        is_default = self.library if hypothesis.from_library else self.hypotheses is None
+        has_parts = any(getattr(hypothesis, part) for part in self.parts())
+        return has_parts and (is_default or name in (self.hypotheses or ()))
 
     def settled(self, models: Sequence[Model], length: int | None) -> Self:
         """With the defaults filled in that depend on its models, or on the trajectories' length."""

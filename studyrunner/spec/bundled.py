@@ -6,6 +6,7 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries them inside the package; a checkout has them beside it.
 ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 REPORT_TEMPLATES = ROOT / "templates" / "report"
+LIBRARY = ROOT / "templates" / "hypotheses" / "library.yaml"
 KINDS = {"study": "studies", "starter": "templates/starters", "battery": "templates/batteries"}
 
 

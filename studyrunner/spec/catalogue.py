@@ -11,6 +11,7 @@ from studyrunner.expr import FUNCTIONS
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.library import library
 from studyrunner.spec.models import Architecture, Model
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.study import Claim, Outline
@@ -42,6 +43,7 @@ def catalogue() -> dict[str, dict[str, str]]:
         "Studies": files("study"),
         "Starters": files("starter"),
         "Batteries": files("battery"),
+        "Hypotheses": {name: hypothesis.text for name, hypothesis in library().items()},
         "Analyses": plugins(Analysis),
         "Architectures": plugins(Architecture),
         "Dynamics": plugins(Dynamics),

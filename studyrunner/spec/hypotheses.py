@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from studyrunner.expr import Expr, Node, parse
 from studyrunner.spec.fields import Definitions, Expression, Invalid, Spec, Text, option
+from studyrunner.spec.models import Model
 from studyrunner.spec.systems import System, closure
 
 
@@ -51,6 +52,10 @@ class Hypothesis(Spec):
         """Whether it has memory, fitted constants or recall."""
         recalls = any("recall" in expr.calls for _, expr in self.expressions())
         return bool(self.start or self.fit or recalls)
+
+    def obstacle(self, model: Model, system: System) -> str | None:
+        """Why it does not apply to this model of this system; None if it does."""
+        return None if self.system in ("", model.system) else f"it is for the system {self.system}"
 
     def aliases(self, intermediate: str) -> list[str]:
         """The names of an intermediate: its own and, for one such as `pull: force`, the one that it stands for."""

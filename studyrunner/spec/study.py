@@ -103,7 +103,9 @@ class Outline(Spec):
     systems: dict[str, Any] = option(..., "The dynamical systems, by name.", min_length=1)
     models: dict[str, Any] = option(..., "The models, by name.", min_length=1)
     hypotheses: dict[str, Any] = option({}, "Candidate algorithms, by name.")
-    analyses: dict[str, Any] = option({}, "The analyses, by name.")
+    analyses: dict[str, Any] = option(
+        {}, "The analyses, by name. Without this key, those of the battery `explain`."
+    )
     claims: dict[str, Any] = option({}, "Statements to test, by name.")
     profiles: dict[Annotated[str, AfterValidator(file_safe)], dict[str, Any]] = option(
         {}, "Named sets of overrides, each a dotted path and a value."
@@ -137,15 +139,13 @@ class Study:
         return [model for model in self.models if analysis.models is None or model.name in analysis.models]
 
     def hypotheses_for(self, model: Model) -> list[Variant[Hypothesis]]:
-        return [h for h in self.hypotheses if h.spec.system in ("", model.system)]
+        """The hypotheses that apply to this model."""
+        system = self.systems.get(model.system)
+        return [h for h in self.hypotheses if not (system and h.spec.obstacle(model, system))]
 
     def hypotheses_of(self, analysis: Analysis, model: Model) -> list[Variant[Hypothesis]]:
-        return [
-            h
-            for h in self.hypotheses_for(model)
-            if (analysis.hypotheses is None or h.name in analysis.hypotheses)
-            and any(getattr(h.spec, part) for part in analysis.parts())
-        ]
+        """The hypotheses that this analysis holds against this model."""
+        return [h for h in self.hypotheses_for(model) if analysis.uses(h.name, h.spec)]
 
     def groups_of(self, analysis: Analysis) -> dict[str, list[Variant[Model]]]:
         """The sets of models that are compared as a sweep: each swept model, and each system's others together."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Mapping
 
@@ -15,16 +14,20 @@ from studyrunner.analyses.algorithms.stretches import Stretches
 from studyrunner.errors import StepError
 
 MAX_CONSTANTS = 2000
-MAX_ITERATIONS = 60
+MAX_ITERATIONS = 40
 HUBER = 3  # a miss of more than this many times the median counts by its size, not by its square
-CONVERGED = 1e-4  # a step that gains less than this share of the loss is the last
+EXACT = 1e-13  # a miss, in deviations of the output, that is only rounding
+SMALL_GAIN = 1e-3  # of the loss: two such steps in a row end the fit
+TRUSTED = 0.25  # a step is taken if it gains this share of what the linearised problem promises
 DAMPINGS = [10.0**power for power in (-14, -10, -7, -5, -3, -2, -1, 0, 1, 2, 3, 5, 7)]
 
 
-def fit_constants(algorithm: Algorithm, windows: Stretches, targets: Tensor) -> dict[str, Tensor]:
+def fit_constants(
+    algorithm: Algorithm, windows: Stretches, targets: Tensor, weights: Tensor
+) -> dict[str, Tensor]:
     """The constants, each (1, 1, ...), that bring its last predictions closest to `targets` (sample, output).
 
-    Only the last position counts: there the model has seen the most, and the memory has settled.
+    `weights` (sample) scale the misses. Only the last position counts: there the model has seen the most, and the memory has settled.
     """
     assert algorithm.predicts
     guesses = _first_guesses(algorithm, windows)
@@ -41,7 +44,7 @@ def fit_constants(algorithm: Algorithm, windows: Stretches, targets: Tensor) -> 
     def misses(rows: Tensor) -> Tensor:
         prediction = Evaluation(algorithm, windows, named(rows), last=True).prediction
         assert prediction is not None
-        return (prediction[:, 0] - targets) / _unit(algorithm)
+        return (prediction[:, 0] - targets) * weights[:, None] / _unit(algorithm)
 
     first = torch.cat([guess.flatten() for guess in guesses.values()])
     counted = misses(first[None]).isfinite().all(1)
@@ -72,28 +75,31 @@ def _least_squares(misses: Callable[[Tensor], Tensor], constants: Tensor, counte
 
     `misses` takes constants as (1 or sample, constant), and gives (sample, output).
     """
-    level = 0  # of damping
+    level, small_gains = 0, 0  # the level of damping, and how many steps in a row have gained little
+    effects = torch.zeros_like(constants)
     for _ in range(MAX_ITERATIONS):
         # With a copy of the constants for each sample, one backward pass for each output gives the Jacobian.
         copies = constants.expand(len(counted), -1).clone().requires_grad_()
         with torch.enable_grad():
             current = misses(copies)[counted]
         sizes = current.detach().norm(dim=1)
-        if sizes.max() < 1e-13:
+        if sizes.max() < EXACT:
             break
-        bend = HUBER * sizes.median().clamp(min=1e-13)
-        loss = functools.partial(_huber, bend=bend)
-        step = _Steps(current, copies, counted, (bend / sizes).clamp(max=1))
-        before = loss(sizes)
-        for level in range(max(level - 2, 0), len(DAMPINGS)):  # noqa: B020
-            tried = constants - step(DAMPINGS[level])
-            after = loss(_sizes(misses, tried, counted))
-            if after <= before:
+        bend = HUBER * sizes.median().clamp(min=EXACT)
+        curvature, slope = _normal_equations(current, copies, counted, (bend / sizes).clamp(max=1))
+        # Each constant is measured by the greatest effect that it has had, so its unit does not matter (Moré 1978).
+        effects = effects.maximum(curvature.diagonal().sqrt())
+        loss = _huber(sizes, bend)
+        for tried in range(max(level - 2, 0), len(DAMPINGS)):
+            step = _damped_step(curvature, slope, effects, DAMPINGS[tried])
+            gain = loss - _huber(_sizes(misses, constants - step, counted), bend)
+            if gain >= TRUSTED * float(step @ (2 * slope - curvature @ step)):
                 break
         else:
             break
-        constants = tried
-        if before - after < CONVERGED * before:
+        constants, level = constants - step, tried
+        small_gains = small_gains + 1 if gain < SMALL_GAIN * loss else 0
+        if small_gains == 2:
             break
     return constants
 
@@ -109,28 +115,27 @@ def _huber(sizes: Tensor, bend: Tensor) -> float:
     return float(torch.where(sizes < bend, sizes.square(), bend * (2 * sizes - bend)).sum())
 
 
-class _Steps:
-    """Gauss and Newton's step at any damping. Each constant is measured by its own effect, so units do not matter."""
+def _normal_equations(
+    misses: Tensor, copies: Tensor, counted: Tensor, weights: Tensor
+) -> tuple[Tensor, Tensor]:
+    """J'WJ and J'Wr, for the misses r, their Jacobian J by the constants, and the samples' weights W."""
+    count = copies.shape[1]
+    curvature, slope = copies.new_zeros(count, count), copies.new_zeros(count)
+    for output in range(misses.shape[1] if misses.requires_grad else 0):
+        pick = torch.zeros_like(misses).index_fill_(1, torch.tensor(output), 1)
+        (jacobian,) = torch.autograd.grad(misses, copies, pick, retain_graph=True, materialize_grads=True)
+        jacobian = jacobian[counted].nan_to_num(0, 0, 0)
+        used = jacobian.any(0).nonzero()[:, 0]  # a row of a matrix often bears on one output alone
+        weighted = jacobian[:, used].T * weights
+        curvature[used[:, None], used] += weighted @ jacobian[:, used]
+        slope[used] += weighted @ misses[:, output].detach()
+    return curvature, slope
 
-    def __init__(self, misses: Tensor, copies: Tensor, counted: Tensor, weights: Tensor) -> None:
-        count = copies.shape[1]
-        curvature, self.slope = copies.new_zeros(count, count), copies.new_zeros(count)
-        for output in range(misses.shape[1] if misses.requires_grad else 0):
-            pick = torch.zeros_like(misses).index_fill_(1, torch.tensor(output), 1)
-            (jacobian,) = torch.autograd.grad(misses, copies, pick, retain_graph=True, materialize_grads=True)
-            jacobian = jacobian[counted].nan_to_num(0, 0, 0)
-            # A row of a matrix often bears on one output alone.
-            used = jacobian.any(0).nonzero()[:, 0]
-            weighted = jacobian[:, used].T * weights
-            curvature[used[:, None], used] += weighted @ jacobian[:, used]
-            self.slope[used] += weighted @ misses[:, output].detach()
-        effects = curvature.diagonal().sqrt()
-        self.scale = torch.where(effects > 0, 1 / effects, 0)
-        self.curvature = curvature * self.scale * self.scale[:, None]
 
-    def __call__(self, damping: float) -> Tensor:
-        damped = self.curvature + damping * torch.eye(len(self.scale), dtype=torch.float64)
-        return self.scale * torch.linalg.solve_ex(damped, self.scale * self.slope).result
+def _damped_step(curvature: Tensor, slope: Tensor, effects: Tensor, damping: float) -> Tensor:
+    scale = torch.where(effects > 0, 1 / effects, 0)
+    damped = curvature * scale * scale[:, None] + damping * torch.eye(len(scale), dtype=torch.float64)
+    return scale * torch.linalg.solve_ex(damped, scale * slope).result
 
 
 def by_entry(constants: Mapping[str, Tensor]) -> dict[str, float]:

@@ -22,7 +22,9 @@ from studyrunner.models.network import Network
 from studyrunner.systems.trajectories import stream
 
 POINTS = 24_000  # windows times context to fit on, for a number of windows between the next two
-FEWEST_WINDOWS, MOST_WINDOWS = 200, 1500
+FEWEST_WINDOWS, MOST_WINDOWS = 240, 1000
+NUDGE = 0.1  # of a typical step in each feature
+NUDGED_WEIGHT = 0.01
 
 
 class Fitted:
@@ -44,12 +46,19 @@ class Fitted:
         if not len(fold):
             raise StepError(TOO_FEW)
         count = min(len(fold), max(FEWEST_WINDOWS, min(MOST_WINDOWS, POINTS // context)))
-        chosen = stream(data.system.seed, "constants").choice(fold, count, replace=False)
+        rng = stream(data.system.seed, "constants")
+        chosen = np.resize(rng.choice(fold, count, replace=False), count + count // 4)
         rows, starts = rows[chosen], starts[chosen]
-        obs = data.scope(rows, starts[:, None] + np.arange(length), torch)["obs"]
+        recorded = data.scope(rows, starts[:, None] + np.arange(length + 1), torch)["obs"]
+        # Smooth data can leave constants open: on a sine wave, many filters of three lags agree. A few nudged
+        # windows settle those, and weigh too little to move the rest.
+        is_nudged = torch.arange(len(rows)) >= count
+        nudge = NUDGE * recorded.diff(dim=1).abs().mean((0, 1)) * is_nudged[:, None, None]
+        obs = recorded[:, :length] + nudge * torch.from_numpy(rng.standard_normal(recorded[:, :length].shape))
+        weights = torch.where(is_nudged, NUDGED_WEIGHT, 1.0).double()
         with torch.no_grad():
             targets = last_predictions(self.network, obs[:, -context:])
-            return fit_constants(algorithm, Stretches(data, rows, starts, length, obs), targets)
+            return fit_constants(algorithm, Stretches(data, rows, starts, length, obs), targets, weights)
 
     def on_observations(
         self,

@@ -28,7 +28,8 @@ class Trained:
     def fitted(self, hypothesis: Hypothesis, data: Trajectories) -> Fitted:
         """The hypothesis as it runs on this split, with its constants fitted to this model."""
         # Each analysis loads its own copy of a split, so a split is known by what it holds.
-        key = (repr(hypothesis), repr(data.system), data.split, data.series["obs"][:100].tobytes())
+        held = data.lengths.tobytes() + data.series["obs"][:100].tobytes()
+        key = (repr(hypothesis), repr(data.system), data.split, held)
         if key not in self._fitted:
             algorithm = Algorithm(hypothesis, data, self.train, self.network.model.context)
             self._fitted[key] = Fitted(algorithm, self.network)

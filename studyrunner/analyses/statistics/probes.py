@@ -44,7 +44,11 @@ def intermediates(
     for hypothesis in samples.subject.hypotheses:
         if hypothesis.spec.intermediates:
             values = samples.fitted(hypothesis.spec).on_data(samples, changes)
-            found[hypothesis.label] = {name.text: values(name) for name in values.algorithm.intermediates}
+            own = {name.text: values(name) for name in values.algorithm.intermediates}
+            # A rare sample that the library cannot compute must not cost the user's whole analysis.
+            if hypothesis.spec.from_library:
+                own = {name: value.nan_to_num(0, 0, 0) for name, value in own.items()}
+            found[hypothesis.label] = own
     return found
 
 

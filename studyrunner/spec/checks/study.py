@@ -11,6 +11,7 @@ from studyrunner.expr.parse import NAME
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.checks.claims import check_claim
 from studyrunner.spec.checks.hypotheses import Found, check_algorithm, check_equations, cycle_in
+from studyrunner.spec.library import library
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading.document import Keys
 from studyrunner.spec.study import Study, Variant, predicted_names
@@ -179,6 +180,8 @@ def _context_fits(keys: Keys, model: Model, system: System) -> Found:
 
 def _hypotheses(study: Study) -> Found:
     for variant in study.hypotheses:
+        if variant.spec.from_library:
+            continue
         prefix = ("hypotheses", variant.name)
         if variant.spec.system:
             yield from _unknown(study, "systems", "system", (*prefix, "system"), variant.spec.system)
@@ -192,6 +195,26 @@ def _hypotheses(study: Study) -> Found:
         yield from (((*prefix, *keys), message) for keys, message in found)
 
 
+def _named_hypothesis(study: Study, analysis: Analysis, keys: Keys, name: str, every_model: bool) -> Found:
+    """One from the library must apply to some model of the analysis, or to `every_model`."""
+    if name in study.written("hypotheses"):
+        return
+    if name not in library():
+        yield (
+            keys,
+            f'unknown hypothesis "{name}". {suggest(name, [*study.written("hypotheses"), *library()])}',
+        )
+        return
+    models = [model for model in study.models_of(analysis) if model.spec.system in study.systems]
+    obstacles = [
+        f'the library\'s {name} does not apply to the model "{model.name}": {obstacle}'
+        for model in models
+        if (obstacle := library()[name].obstacle(model.spec, study.systems[model.spec.system]))
+    ]
+    if obstacles and (every_model or len(obstacles) == len(models)):
+        yield keys, obstacles[0]
+
+
 def _analysis(study: Study, variant: Variant[Analysis]) -> Found:
     analysis, prefix = variant.spec, ("analyses", variant.name)
     if not re.fullmatch(NAME, variant.name):
@@ -202,9 +225,9 @@ def _analysis(study: Study, variant: Variant[Analysis]) -> Found:
     for name in analysis.models or ():
         yield from _unknown(study, "models", "model", (*prefix, "models"), name)
     for name in analysis.hypotheses or ():
-        yield from _unknown(study, "hypotheses", "hypothesis", (*prefix, "hypotheses"), name)
-    for name in predicted_names(analysis):
-        yield from _unknown(study, "hypotheses", "hypothesis", prefix, name)
+        yield from _named_hypothesis(study, analysis, (*prefix, "hypotheses"), name, every_model=False)
+    for name in sorted(predicted_names(analysis)):
+        yield from _named_hypothesis(study, analysis, prefix, name, every_model=True)
     for hypothesis in study.hypotheses:
         usable = any(getattr(hypothesis.spec, part) for part in analysis.parts())
         if hypothesis.name in (analysis.hypotheses or ()) and analysis.parts() and not usable:

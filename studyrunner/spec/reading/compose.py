@@ -140,27 +140,50 @@ def _unknown_path(document: Entry, path: str, value: Entry) -> Problem | None:
     return None
 
 
-def with_likes(document: Entry) -> Entry:
-    def resolve(section: str, name: str, chain: tuple[str, ...]) -> Entry:
-        entries = document.fields[section].fields
+def with_default_battery(document: Entry) -> Entry:
+    """A study without the key `analyses` gets those of the battery `explain`."""
+    if "analyses" in document.fields:
+        return document
+    battery = read(bundled("battery")["explain"])
+    return replace(document, value=document.fields | {"analyses": battery.fields["analyses"]})
+
+
+def with_likes(document: Entry, library: Mapping[str, Entry]) -> Entry:
+    """Each entry merged over the one that it is `like`. A hypothesis may also be like one of the `library`."""
+    sections = {
+        section: replace(
+            entry, value=resolved_likes(entry, (section,), library if section == "hypotheses" else {})
+        )
+        for section, entry in document.fields.items()
+        if section in SECTIONS and entry.fields
+    }
+    return replace(document, value=document.fields | sections)
+
+
+def resolved_likes(section: Entry, prefix: Keys, others: Mapping[str, Entry]) -> dict[str, Entry]:
+    """A section's entries by name, with `like` resolved among themselves or else among `others`."""
+    entries = section.fields
+
+    def resolve(name: str, chain: tuple[str, ...]) -> Entry:
         like = entries[name].fields.get("like")
         if like is None or like.value is None:
             return entries[name]
-        keys = (section, name, "like")
-        if not isinstance(like.value, str) or not entries.get(like.value, like).fields:
+        other = like.value if isinstance(like.value, str) else ""
+        is_own = other in entries and bool(entries[other].fields)
+        if other in others and (other == name or not is_own):
+            base = others[other]
+        elif not is_own:
+            message = f'unknown name "{like.plain()}". {suggest(like.plain(), [*entries, *others])}'
+            raise InputError(section.problem((name, "like"), message, prefix))
+        elif other in chain or len(chain) > MAX_CHAIN:
             raise InputError(
-                document.problem(keys, f'unknown name "{like.plain()}". {suggest(like.plain(), entries)}')
+                section.problem((name, "like"), f"a cycle: {' -> '.join((*chain, other))}", prefix)
             )
-        if like.value in chain or len(chain) > MAX_CHAIN:
-            raise InputError(document.problem(keys, f"a cycle: {' -> '.join((*chain, like.value))}"))
-        base = resolve(section, like.value, (*chain, like.value))
+        else:
+            base = resolve(other, (*chain, other))
         return merge(base.without("title", "text"), entries[name].without("like"))
 
-    for section in SECTIONS:
-        if (entry := document.fields.get(section)) and entry.fields:
-            resolved = {name: resolve(section, name, (name,)) for name in entry.fields}
-            document = replace(document, value=document.fields | {section: replace(entry, value=resolved)})
-    return document
+    return {name: resolve(name, (name,)) for name in entries}
 
 
 def swept(entry: Entry, prefix: Keys, options: Mapping[str, Any]) -> list[tuple[Coordinates, Entry]]:

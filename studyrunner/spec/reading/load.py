@@ -18,10 +18,12 @@ from studyrunner.spec.bundled import bundled
 from studyrunner.spec.checks.study import check
 from studyrunner.spec.fields import Invalid, Reading
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.library import library_entries
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading import compose
 from studyrunner.spec.reading.columns import bind_columns
 from studyrunner.spec.reading.document import Entry, Keys
+from studyrunner.spec.reading.selection import with_library, without_inapplicable
 from studyrunner.spec.study import Claim, Outline, ReportOptions, Study, Variant
 from studyrunner.spec.systems import System
 
@@ -46,7 +48,8 @@ def load_study(
         raise InputError(
             f'no file or bundled study is called "{source}". {suggest(source, bundled("study"))}'
         )
-    document = compose.with_likes(compose.overridden(compose.extended(path), profile, sets))
+    document = compose.overridden(compose.with_default_battery(compose.extended(path)), profile, sets)
+    document = compose.with_likes(document, library_entries())
     loader = _Loader(document, Reading(trust_code))
     outline = loader.validate(document, (), lambda data, r: Outline.model_validate(data, context=r))
     systems = {v.name: v.spec for v in loader.section("systems", System, sweeps=False)}
@@ -71,6 +74,7 @@ def load_study(
         columns=loader.columns(systems, [*hypotheses, *analyses]),
     )
     study = replace(study, analyses=[replace(a, spec=_settled_analysis(a.spec, study)) for a in analyses])
+    study = with_library(without_inapplicable(study))
     if problems := [*loader.problems, *check(study)]:
         raise InputError(
             *sorted(problems, key=lambda p: (p.place.file, p.place.line) if p.place else ("", 0))

@@ -1,0 +1,50 @@
+"""The library of general hypotheses, which any study can name."""
+
+from __future__ import annotations
+
+import functools
+from typing import ClassVar
+
+from pydantic import StrictBool
+
+from studyrunner.spec.bundled import LIBRARY
+from studyrunner.spec.checks.hypotheses import check_equations
+from studyrunner.spec.fields import Whole, option
+from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.models import Model
+from studyrunner.spec.reading.compose import resolved_likes
+from studyrunner.spec.reading.document import Entry, read
+from studyrunner.spec.systems import System
+
+
+class GeneralHypothesis(Hypothesis):
+    """A hypothesis of the library, which says where it applies."""
+
+    from_library: ClassVar[bool] = True
+
+    least_context: Whole = option(1, "The shortest context that it applies to.")
+    tokens: StrictBool = option(True, "Whether it applies to systems with tokens.")
+
+    def obstacle(self, model: Model, system: System) -> str | None:
+        if model.context < self.least_context:
+            return f"it needs a context of at least {self.least_context}"
+        if system.tokens and not self.tokens:
+            return "it needs a system with observe, not tokens"
+        return next((message for _, message in check_equations(self, system)), None)
+
+
+@functools.cache
+def _entries() -> dict[str, Entry]:
+    return resolved_likes(read(LIBRARY), (), {})
+
+
+def library_entries() -> dict[str, Entry]:
+    """The library's hypotheses as written, for a study's own to be `like`."""
+    own_keys = GeneralHypothesis.model_fields.keys() - Hypothesis.model_fields.keys()
+    return {name: entry.without(*own_keys) for name, entry in _entries().items()}
+
+
+@functools.cache
+def library() -> dict[str, GeneralHypothesis]:
+    """The library's hypotheses by name, the plainest first."""
+    return {name: GeneralHypothesis.model_validate(entry.plain()) for name, entry in _entries().items()}

@@ -1,0 +1,131 @@
+# General hypotheses, which any study can name. They work at any scale and offset, and with any number of features.
+#
+# Two keys belong to the library alone: `least_context` is the shortest context that a hypothesis applies to, and
+# `tokens: false` keeps it from systems with tokens. One that calls the system's equations applies where they can run.
+
+training_mean:
+  title: The training mean
+  text: It ignores its inputs, and predicts the mean of its training data.
+  predicts: train_mean(target())
+
+persistence:
+  title: Persistence
+  text: It predicts that nothing changes, and repeats the last value.
+  predicts: prev(target())
+
+extrapolation:
+  title: Linear extrapolation
+  text: It continues the straight line through the last two observations.
+  tokens: false
+  least_context: 2
+  intermediates: {change: obs - prev(obs)}
+  predicts: obs + change
+
+smoothing:
+  title: Exponential smoothing
+  text: It predicts a running average of the observations, in which older ones count for less and less.
+  tokens: false
+  least_context: 3
+  start: {level: obs}
+  fit: {gain: 0.5}
+  intermediates: {level: prev(level) + gain * (obs - prev(level))}
+  predicts: level
+
+linear_filter:
+  title: A fixed linear filter
+  text: >-
+    It adds up the last observations with weights that are the same for every trajectory. The weights are
+    fitted to the model, with each feature measured in standard deviations from its training mean.
+  tokens: false
+  fit:
+    weights: zeros(size(obs), length * size(obs))
+    bias: zeros(size(obs))
+  define:
+    length: min(context(), 16, max(2, floor(32 / size(obs))))
+    standard: (obs - train_mean(obs)) / train_std(obs)
+  predicts: train_mean(obs) + train_std(obs) * (weights @ lags(standard, length) + bias)
+
+euler:
+  title: Euler's method
+  text: It works out the rate of change from the system's equations, and follows it for a whole step.
+  intermediates: {slope: rate(obs)}
+  predicts: obs + dt * slope
+
+midpoint:
+  title: The midpoint method
+  text: It follows the rate of change that the system's equations give halfway through the step.
+  intermediates: {slope: rate(obs + dt / 2 * rate(obs))}
+  predicts: obs + dt * slope
+
+verlet:
+  title: Verlet integration
+  text: It continues the line through the last two observations, and bends it by the system's acceleration.
+  least_context: 2
+  intermediates:
+    pull: acceleration(obs, prev(obs))
+  predicts: 2 * obs - prev(obs) + dt^2 * pull
+
+exact_flow:
+  title: The exact solution
+  text: It takes the step that the system's own equations take from the observed state, with the true parameters.
+  intermediates:
+    change: flow(obs, prev(obs)) - obs
+  predicts: obs + change
+
+least_squares:
+  title: Least squares in context
+  text: >-
+    Within each window it regresses what came next on what was shown, and applies that matrix to the newest
+    step. The ridge, the rate of forgetting and the origin are fitted to the model.
+  least_context: 3
+  start: {XX: 0, YX: 0}
+  fit:
+    log_ridge: -4
+    keep: 0.95
+    x_origin: zeros(order * size(shown()))
+    y_origin: zeros(size(target()))
+  define:
+    order: 1
+    X: lags((shown() - train_mean(shown())) / train_std(shown()), order) - x_origin
+    Y: (target() - train_mean(target())) / train_std(target()) - y_origin
+    XX: keep * prev(XX) + prev(outer(X, X))
+    YX: keep * prev(YX) + prev(outer(Y, X))
+  intermediates:
+    M: YX @ inv(XX + exp(log_ridge) * eye(size(X)))
+  predicts: train_mean(target()) + train_std(target()) * (M @ X + y_origin)
+
+autoregression:
+  like: least_squares
+  title: Autoregression in context
+  text: Within each window it regresses each observation on the two before it, and applies that rule to the newest two.
+  tokens: false
+  least_context: 6
+  define: {order: 2}
+
+parrot:
+  title: Copying from the context
+  text: >-
+    It looks through its window for earlier steps that resemble the present, and repeats what followed them.
+    How close a resemblance must be is fitted to the model.
+  least_context: 4
+  fit:
+    log_width: -ones(size(key))
+  define:
+    # With tokens, less is shown than is observed, and each step is an example of its own.
+    length: where(size(shown()) < size(obs), 1, 2)
+    key: lags((shown() - train_mean(shown())) / train_std(shown()), length)
+  intermediates:
+    followed: recall(key, target(), exp(log_width))
+  predicts: followed
+
+posterior_mean:
+  title: The posterior mean
+  text: >-
+    It takes its last inputs for a noisy view of some stretch of its training data, and predicts the mean of what
+    followed such stretches. The size of the noise is fitted to the model.
+  fit:
+    log_noise: -2 * ones(size(shown()))
+  define:
+    length: where(size(shown()) < size(obs), 1, min(context(), max(2, floor(8 / size(obs)))))
+    key: lags((shown() - train_mean(shown())) / train_std(shown()), length)
+  predicts: recall(key, target(), lags(exp(log_noise), length), 'train', 30000)
