@@ -96,7 +96,6 @@ def test_maps_update_all_states_at_once_and_solutions_follow_t():
     [
         ({"ode": {"x": "k * x^2"}}, r"blows up.* at t = 0\.\d+, in the trajectory with k = "),
         ({"ode": {"x": "sqrt(-k * x)"}}, "not finite at t = 0, in the trajectory with k = "),
-        ({"ode": {"x": "-1e7 * k * (x - cos(t))"}}, "too stiff"),
         ({"map": {"x": "exp(k * x)"}}, "x is not finite at t = "),
         ({"ode": {"x": "[1, 2]"}}, "x is a scalar, but its rule gives a vector of 2"),
     ],

@@ -10,7 +10,7 @@ import numpy as np
 from studyrunner.errors import StepError
 from studyrunner.expr import Array, Scope, Source
 from studyrunner.expr.functions import entries
-from studyrunner.systems.dynamics import Stepper
+from studyrunner.systems.dynamics import stepper_for
 from studyrunner.systems.integrate import Stuck
 from studyrunner.systems.trajectories import Frames, Trajectories
 
@@ -47,12 +47,13 @@ def next_observation(
     """What a model should predict at `steps` in the other world: one step on from the true state."""
     system, now = data.system, Counterfactual(data, rows, steps, changes).scope()
     if data.ahead:
-        stepper = Stepper(system, {name: now[name] for name in system.constants()})
+        constants = {name: now[name] for name in system.constants()}
         clock = {name: now[name] for name in ("t", "step", *system.inputs)}
+        state = {name: now[name] for name in system.state}
         try:
-            state = stepper({name: now[name] for name in system.state}, clock) if system.state else {}
+            state = stepper_for(system, constants)(state, clock) if state else {}
         except Stuck as stuck:
-            raise StepError(f"in the other world, {stuck.cause} at t = {stuck.time:.6g}") from None
+            raise stuck.error(", under the changed parameters") from None
         now = Counterfactual(data, rows, steps + 1, {**changes, **state, "t": now["t"] + now["dt"]}).scope()
     elif system.state:
         raise StepError(

@@ -2,107 +2,118 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from studyrunner.errors import StepError
-from studyrunner.expr import Expr, Scope, Source
-from studyrunner.expr.functions import OPERATORS, describe, entries, expm
+from studyrunner.expr import Expr, Node, Scope, Source
+from studyrunner.expr.functions import OPERATORS, describe, entries
 from studyrunner.spec.systems import System, closure
+from studyrunner.systems.equations import Equations
+from studyrunner.systems.exponential import transition
 from studyrunner.systems.integrate import integrate
-from studyrunner.systems.solvers import Derivative
-
-Values = dict[str, np.ndarray]  # each (trajectory, time, ...), where either axis may have length 1
+from studyrunner.systems.layout import Values, check_rule, named, stack
 
 
 class Stepper:
-    """Steps states under given constants (parameters and dt), which must all be there."""
+    """Steps a system's state under given constants: all of its parameters, and dt."""
 
     def __init__(self, system: System, constants: Values) -> None:
         self.system, self.constants = system, constants
-        self.transition: np.ndarray | None = None
+        self.definitions = system.quantities
 
     @property
     def runs_ahead(self) -> bool:
-        """Whether it can take many steps in one call: an ODE with nothing that changes from step to step."""
-        system = self.system
-        return bool(system.ode) and not closure(system.ode.values(), system.quantities) & {
-            "step",
-            *system.inputs,
-        }
+        """Whether it can take any number of steps in one call."""
+        return False
 
     def __call__(self, state: Values, now: Values, count: int = 1) -> Values:
-        """The next state, or the next `count` along the time axis. `now` holds t, step and the inputs."""
-        system = self.system
-        scope = Scope(Source(self.constants | now | state), system.quantities)
-        if system.ode:
-            return self._ode(state, self.constants | now, count)
-        if system.linear:
-            return self._linear(system.linear, state, scope)
-        if system.dynamics:
-            new = system.dynamics.module().advance(system.dynamics, state, scope)
-            return {
-                name: _fitted(np.asarray(new[name], float), value, name, "") for name, value in state.items()
-            }
-        return {name: _fitted(scope(rule), state[name], name, rule.text) for name, rule in system.map.items()}
+        """The next `count` states, each as (trajectory, count, ...). `now` holds t, step and the inputs."""
+        raise NotImplementedError
 
-    def _linear(self, matrix: Expr, state: Values, scope: Scope) -> Values:
-        vector = entries(np, *state.values())
-        if self.transition is None or closure([matrix], self.system.quantities) & {
-            "step",
-            *self.system.inputs,
-        }:
-            if (a := scope(matrix)).shape[2:] != (size := vector.shape[2], size):
-                raise StepError(
-                    f"the state has {size} entries, so this must be {size} x {size}, not {describe(a)}",
-                    matrix.text,
+    def _scope(self, state: Values, now: Values) -> Scope:
+        return Scope(Source(self.constants | now | state), self.definitions)
+
+    def _changes_by_step(self, exprs: Iterable[Expr]) -> bool:
+        return not closure(exprs, self.definitions).isdisjoint({"step", *self.system.inputs})
+
+
+def stepper_for(system: System, constants: Values) -> Stepper:
+    """The stepper for the system's kind of dynamics."""
+    return {"ode": _Ode, "linear": _Linear, "map": _Map, "dynamics": _Plugin}[system.kind](system, constants)
+
+
+def _shaped(name: str, state: np.ndarray, value: np.ndarray, text: str = "") -> np.ndarray:
+    """A rule's value, with a scalar spread over its state's entries."""
+    check_rule(name, state, value, text)
+    return value if value.ndim == state.ndim else OPERATORS["+"](np, value, np.zeros_like(state))
+
+
+class _Map(Stepper):
+    def __call__(self, state: Values, now: Values, count: int = 1) -> Values:
+        scope = self._scope(state, now)
+        return {
+            name: _shaped(name, state[name], scope(rule), rule.text) for name, rule in self.system.map.items()
+        }
+
+
+class _Plugin(Stepper):
+    def __init__(self, system: System, constants: Values) -> None:
+        super().__init__(system, constants)
+        observed = Node("call", "concat", tuple(expr.tree for expr in system.observed))
+        self.definitions = system.quantities | {"obs": Expr("obs", observed)}
+
+    def __call__(self, state: Values, now: Values, count: int = 1) -> Values:
+        dynamics = self.system.dynamics
+        assert dynamics
+        new = dynamics.module().advance(dynamics, state, self._scope(state, now))
+        if missing := [name for name in state if not isinstance(new, Mapping) or name not in new]:
+            raise StepError(
+                f"advance must return a dict with every state, but {', '.join(missing)} is missing"
+            )
+        return {name: _shaped(name, value, np.asarray(new[name], float)) for name, value in state.items()}
+
+
+class _Linear(Stepper):
+    _transition: np.ndarray | None = None
+
+    def __call__(self, state: Values, now: Values, count: int = 1) -> Values:
+        rule, vector = self.system.linear, entries(np, *state.values())
+        assert rule
+        if self._transition is None or self._changes_by_step([rule]):
+            scope, size = self._scope(state, now), vector.shape[2]
+            if (matrix := scope(rule)).shape[2:] != (size, size):
+                message = (
+                    f"the state has {size} entries, so this must be {size} x {size}, not {describe(matrix)}"
                 )
-            self.transition = expm(np, OPERATORS["*"](np, a, scope["dt"]))
-        return _parts(OPERATORS["@"](np, self.transition, vector), state)
+                raise StepError(message, rule.text)
+            self._transition = transition(OPERATORS["*"](np, matrix, scope["dt"]))
+        return named(OPERATORS["@"](np, self._transition, vector), state)
 
-    def _ode(self, state: Values, given: Values, count: int) -> Values:
-        system = self.system
+
+class _Ode(Stepper):
+    @property
+    def runs_ahead(self) -> bool:
+        return not self._changes_by_step(self.system.ode.values())
+
+    def __call__(self, state: Values, now: Values, count: int = 1) -> Values:
+        given = self.constants | now
         batch = np.broadcast_shapes(*(value.shape[:2] for value in (given | state).values()))
 
         def flat(value: np.ndarray) -> np.ndarray:
+            """With each (trajectory, time) as a trajectory of its own."""
             return np.broadcast_to(value, (*batch, *value.shape[2:])).reshape(-1, 1, *value.shape[2:])
 
-        needed = closure(system.ode.values(), system.quantities) & given.keys()
-        shared = {name: given[name] for name in needed if given[name].shape[:2] == (1, 1)}
-        own = {name: flat(given[name]) for name in needed - shared.keys()}
-
-        def bind(rows: np.ndarray) -> Derivative:
-            fixed = shared | {name: value[rows] for name, value in own.items()}
-
-            def derivative(t: np.ndarray, y: np.ndarray) -> np.ndarray:
-                current = _parts(y.T[:, None], state)
-                scope = Scope(Source(fixed | current | {"t": t[:, None]}), system.quantities)
-                slope = np.empty_like(y)
-                for name, part in _parts(slope.T[:, None], state).items():
-                    part[...] = _fitted(scope(system.ode[name]), part, name, system.ode[name].text)
-                return slope
-
-            return derivative
-
-        y = np.ascontiguousarray(flat(entries(np, *state.values()))[:, 0].T)
-        y = integrate(bind, y, flat(given["t"])[:, 0], flat(given["dt"])[:, 0], count)
-        return _parts(y.reshape(batch[0], batch[1] * count, -1), state)
-
-
-def _parts(vector: np.ndarray, like: Mapping[str, np.ndarray]) -> Values:
-    """Views of a state vector's parts, by name."""
-    parts, start = {}, 0
-    for name, value in like.items():
-        stop = start + math.prod(value.shape[2:])
-        parts[name], start = vector[..., start:stop].reshape(*vector.shape[:2], *value.shape[2:]), stop
-    return parts
-
-
-def _fitted(value: np.ndarray, like: np.ndarray, name: str, text: str) -> np.ndarray:
-    if value.shape[2:] == like.shape[2:]:
-        return value
-    if value.ndim != 2 or like.ndim == 2:
-        raise StepError(f"{name} is {describe(like)}, but its rule gives {describe(value)}", text)
-    return OPERATORS["+"](np, value, np.zeros_like(like))
+        needed = closure(self.system.ode.values(), self.definitions) & (given.keys() - {"t"})
+        constants = {
+            name: given[name] if given[name].shape[:2] == (1, 1) else flat(given[name]) for name in needed
+        }
+        start, t, dt = (
+            {name: flat(value) for name, value in state.items()},
+            flat(given["t"]),
+            flat(given["dt"]),
+        )
+        equations = Equations(self.system.ode, self.definitions, constants, start, t)
+        y = integrate(equations, stack(list(start.values()), len(t)), t[:, 0], dt[:, 0], count)
+        return named(y.reshape(batch[0], batch[1] * count, -1), state)

@@ -11,8 +11,9 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Scope
 from studyrunner.spec.systems import System
 from studyrunner.systems.draws import Draws
-from studyrunner.systems.dynamics import Stepper, Values
+from studyrunner.systems.dynamics import stepper_for
 from studyrunner.systems.integrate import Stuck
+from studyrunner.systems.layout import Values
 from studyrunner.systems.trajectories import Trajectories, stream
 
 MAX_BYTES = 8e9  # of one split
@@ -72,30 +73,27 @@ def _draw(
 
 
 def _evolve(data: Trajectories, constants: Values, state: Values, inputs: Values, steps: int) -> Values:
+    """The state at every point, each name as (trajectory, step, ...)."""
     state = {name: _spread(value, len(data), 1) for name, value in state.items()}
     history = {name: _spread(value, len(data), steps) for name, value in state.items()}
-    stepper = Stepper(data.system, constants)
-
-    def refuse(row: int, time: float, cause: str) -> StepError:
-        start = replace(
-            data, constants=data.constants | {name: value[:, 0] for name, value in history.items()}
-        )
-        return StepError(f"{cause} at t = {time:.6g}{start.describe(row)}")
-
+    initial = replace(data, constants=data.constants | {name: value[:, 0] for name, value in state.items()})
+    stepper, dt = stepper_for(data.system, constants), constants["dt"]
     count = max(1, steps - 1) if stepper.runs_ahead else 1
-    for step in range(0, steps - 1, count):
-        now = {name: value[:, min(step, value.shape[1] - 1), None] for name, value in inputs.items()}
-        try:
+    try:
+        for step in range(0, steps - 1, count):
+            now = {name: value[:, min(step, value.shape[1] - 1), None] for name, value in inputs.items()}
             with np.errstate(all="ignore"):
-                state = stepper(
-                    state, now | {"step": np.full((1, 1), float(step)), "t": step * constants["dt"]}, count
-                )
-        except Stuck as stuck:
-            raise refuse(stuck.row, stuck.time, stuck.cause) from None
-        for name, value in state.items():
-            history[name][:, step + 1 : step + 1 + count] = value
-            for row, *_ in np.argwhere(~np.isfinite(value))[:1]:
-                raise refuse(
-                    row, (step + 1) * _spread(constants["dt"], len(data), 1)[row, 0], f"{name} is not finite"
-                )
+                state = stepper(state, now | {"step": np.full((1, 1), float(step)), "t": step * dt}, count)
+            _check_finite(state, (step + 1) * dt)
+            for name, value in state.items():
+                history[name][:, step + 1 : step + 1 + count] = value
+    except Stuck as stuck:
+        raise stuck.error(initial.describe(stuck.row)) from None
     return history
+
+
+def _check_finite(state: Values, t: np.ndarray) -> None:
+    for name, value in state.items():
+        if not np.isfinite(value).all():
+            row = np.argwhere(~np.isfinite(value))[0, 0]
+            raise Stuck(row, t[min(row, len(t) - 1), 0], f"{name} is not finite")

@@ -21,6 +21,9 @@ class Step:
     end: np.ndarray  # the state after it
     slope: np.ndarray  # the derivative at its start
     errors: np.ndarray  # (estimate, entry, trajectory): differences from embedded methods of lower order
+    memory: (
+        np.ndarray
+    )  # for how long an error in each entry's slope adds up: h, unless the entry decays sooner
 
 
 class Solver(Protocol):
@@ -31,7 +34,7 @@ class Solver(Protocol):
     tolerance: ClassVar[float]  # for that estimate, relative to each entry's magnitude
 
     def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
-        """The step from `t` to `t + h`. `scale` is the error that each entry can afford."""
+        """The step from `t` to `t + h`. `scale` is the error that each entry of `y` can afford."""
 
     def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
         """Each trajectory's error in its worst entry, in units of `scale`."""
@@ -86,9 +89,97 @@ class DormandPrince:
         slopes[0] = f(t, y)
         for stage, (c, a) in enumerate(zip(self.c[1:], self.a, strict=True), 1):
             slopes[stage] = f(t + c * h, y + change(a))
-        return Step(y + change(self.b), slopes[0], np.stack([change(self.e5), change(self.b - self.b3)]))
+        return Step(y + change(self.b), slopes[0], np.stack([change(self.e5), change(self.b - self.b3)]), h)
 
     def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
         """The ratio of the two estimates extrapolates the finer one to the method's own order."""
         fifth, third = np.abs(step.errors / scale).max(1)
         return fifth * (fifth / (np.hypot(fifth, 0.1 * third) + 1e-300))
+
+
+class Radau:
+    """The implicit method Radau IIA with five stages, for stiff systems (Hairer and Wanner, Solving Ordinary
+    Differential Equations II). Its coefficients follow from the Legendre polynomials."""
+
+    order: ClassVar[int] = 9
+    error_order: ClassVar[int] = 6
+    tolerance: ClassVar[float] = 1e-9  # the estimate is three orders more cautious than the method
+    stages, iterations = 5, 10
+
+    def __init__(self) -> None:
+        legendre, powers = np.polynomial.Legendre.basis, np.arange(self.stages)
+        self.c = (1 + np.asarray((legendre(self.stages) - legendre(self.stages - 1)).roots(), float)) / 2
+        self.c[-1] = 1
+        vandermonde = self.c[:, None] ** powers
+        self.a = (vandermonde * self.c[:, None] / (powers + 1)) @ np.linalg.inv(vandermonde)
+        # In the eigenvectors of `a`, Newton's system falls apart into one for each eigenvalue. The real one comes
+        # first; of each conjugate pair, one stands for both.
+        values, vectors = np.linalg.eig(self.a)
+        kept = np.argsort(values.imag)[self.stages // 2 :]
+        self.eigenvalues, self.into = values[kept], np.linalg.inv(vectors)[kept]
+        self.back = vectors[:, kept] * np.where(self.eigenvalues.imag > 0, 2, 1)
+        # The embedded method gives the slope at the start the weight of the real eigenvalue.
+        self.gamma = self.eigenvalues[0].real
+        self.e = np.linalg.solve(self.a.T, np.linalg.solve(vandermonde.T, -self.gamma * (powers == 0)))
+
+    def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
+        """The step from `t` to `t + h`. Its errors are the method's, and what Newton's iteration left."""
+        slope, magnitude = f(t, y), scale / self.tolerance
+        # In units of each entry's magnitude, so that pivoting does not depend on the user's units.
+        jacobian = np.stack(
+            [_difference(f, t, y, slope, magnitude, unit[:, None]) for unit in np.eye(len(y))], 1
+        )
+        scaled = np.nan_to_num(h * jacobian, posinf=0, neginf=0).transpose(2, 0, 1)
+        inverses = [
+            np.linalg.inv(np.eye(len(y)) - (value if value.imag else value.real) * scaled)
+            for value in self.eigenvalues
+        ]
+        inverse = np.ascontiguousarray(np.stack(inverses).transpose(0, 2, 3, 1))
+
+        z = np.zeros((self.stages, *y.shape))  # each stage's state, less y
+        previous = np.full(len(t), np.inf)
+        for _ in range(self.iterations):
+            slopes = np.stack([f(t + c * h, y + stage) for c, stage in zip(self.c, z, strict=True)])
+            residual = np.tensordot(self.into, (h * np.tensordot(self.a, slopes, 1) - z) / magnitude, 1)
+            update = (
+                np.tensordot(self.back, np.einsum("sijn,sjn->sin", inverse, residual), 1).real * magnitude
+            )
+            z += update
+            miss = np.abs(update).max(0)
+            size = (miss / (scale + self.tolerance * np.abs(z[-1]))).max(0)
+            if not ((size > 0.01) & (size < previous)).any():
+                break
+            previous = size
+
+        raw = (self.gamma * h * slope + np.tensordot(self.e, z, 1)) / magnitude
+        estimate = np.einsum("ijn,jn->in", inverse[0].real, raw) * magnitude
+        memory = h / (1 + np.abs(np.einsum("nii->in", scaled)))
+        return Step(y + z[-1], slope, np.stack([estimate, 10 * miss]), memory)
+
+    def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
+        """The larger of the two."""
+        return np.abs(step.errors / scale).max((0, 1))
+
+
+def _difference(
+    f: Derivative,
+    t: np.ndarray,
+    y: np.ndarray,
+    slope: np.ndarray,
+    magnitude: np.ndarray,
+    direction: np.ndarray,
+) -> np.ndarray:
+    """The Jacobian of `f` times `direction`, both in units of `magnitude`."""
+    nudge = 1e-7
+    return (f(t, y + nudge * magnitude * direction) - slope) / (nudge * magnitude)
+
+
+def fastest_rate(f: Derivative, t: np.ndarray, y: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
+    """For each trajectory, about the largest modulus among the eigenvalues of the Jacobian, by power iteration."""
+    slope, direction = f(t, y), np.cos(np.arange(len(y)) ** 2.0)[:, None]
+    growths = []
+    for _ in range(8):
+        direction = _difference(f, t, y, slope, magnitude, direction)
+        growths.append(np.abs(direction).max(0))
+        direction = direction / (growths[-1] + 1e-300)
+    return np.nan_to_num(np.sqrt(growths[-1] * growths[-2]))  # a conjugate pair takes turns

@@ -1,0 +1,45 @@
+"""Named values as the rows of one array, which is how solvers see them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from studyrunner.errors import StepError
+from studyrunner.expr.functions import describe
+
+Values = dict[str, np.ndarray]  # each (trajectory, time, ...), where either axis may have length 1
+
+
+def split(vector: np.ndarray, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
+    """Views of the parts of `vector` (trajectory, time, entry), each as (trajectory, time, *shape)."""
+    parts, start = [], 0
+    for shape in shapes:
+        stop = start + math.prod(shape)
+        parts.append(vector[..., start:stop].reshape(*vector.shape[:2], *shape))
+        start = stop
+    return parts
+
+
+def named(vector: np.ndarray, like: Mapping[str, np.ndarray]) -> Values:
+    """The parts of `vector` (trajectory, time, entry), with the names and shapes of `like`."""
+    return dict(zip(like, split(vector, [value.shape[2:] for value in like.values()]), strict=True))
+
+
+def stack(values: Sequence[np.ndarray], trajectories: int) -> np.ndarray:
+    """All entries of `values`, each (trajectory or 1, 1, ...), as (entry, trajectory)."""
+    columns = [value.reshape(len(value), -1).T for value in values]
+    out = np.empty((sum(map(len, columns)), trajectories), np.result_type(float, *columns))
+    start = 0
+    for column in columns:
+        out[start : start + len(column)] = column
+        start += len(column)
+    return out
+
+
+def check_rule(name: str, state: np.ndarray, value: np.ndarray, text: str) -> None:
+    """A rule gives a value shaped like its state, or one scalar for all of the entries."""
+    if value.ndim > 2 and value.shape[2:] != state.shape[2:]:
+        raise StepError(f"{name} is {describe(state)}, but its rule gives {describe(value)}", text)
