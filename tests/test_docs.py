@@ -50,6 +50,7 @@ def test_the_python_page():
 def test_the_extending_page():
     follow("extending.md")
     assert "1 claims were tested" in Path("reports/bounce/report.html").read_text("utf-8")
+    assert [claim["holds"] for claim in read_json("reports/waves/results.json")["claims"]] == [True, True]
 
 
 @pytest.mark.parametrize("name", bundled("starter"))

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.sampling.blocks import clusters
-from studyrunner.analyses.sampling.derivatives import last_predictions
 from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
+from studyrunner.analyses.sampling.windows import CHUNK
 from studyrunner.errors import StepError
+from studyrunner.models.network import Network
 from studyrunner.results.figures import OWN, Figure, Panel, Series, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import median_band
@@ -25,11 +26,13 @@ from studyrunner.spec.analyses import Rollout
 from studyrunner.systems.trajectories import Trajectories
 
 FAR = 1e6  # times the data's spread: the error that a diverged rollout counts as
-Predictor = Callable[[np.ndarray, np.ndarray, Tensor], Tensor]  # (trajectories, their step, history) -> next
+TOLERANCE = 0.4  # times the data's spread: by default, the error at which a rollout stops being valid
+# (trajectories, their step, the path so far, steps wanted) -> one or more next steps (sample, step, feature)
+Continuation = Callable[[np.ndarray, np.ndarray, Tensor, int], Tensor]
 
 
 def roll(
-    predict: Predictor, data: Trajectories, rows: np.ndarray, starts: np.ndarray, history: int, steps: int
+    predict: Continuation, data: Trajectories, rows: np.ndarray, starts: np.ndarray, history: int, steps: int
 ) -> tuple[Tensor, Tensor]:
     """The rollouts and the truth, each (sample, history + steps, feature)."""
     scope = data.scope(rows, starts[:, None] + np.arange(history + steps), torch)
@@ -40,19 +43,27 @@ def roll(
     ]
     # Observed inputs are drawn from outside, so nothing can predict them: they stay the true ones.
     free = np.repeat([expr.text not in data.system.inputs for expr in data.system.observed], data.widths)
-    with torch.no_grad():
-        for at in range(history, history + steps):
-            path[:, at, free] = predict(rows, starts[:, None] + at - 1, path[:, :at])[:, free]
+    at, end = history, history + steps
+    while at < end:
+        with torch.no_grad():
+            new = predict(rows, starts[:, None] + at - 1, path[:, :at], end - at)[:, : end - at]
+        path[:, at : at + new.shape[1], free] = new[..., free]
+        at += new.shape[1]
     return path, torch.where(torch.from_numpy(free), torch.cat(clean, 2), path)
 
 
-def _hypothesis(fitted: Fitted, rows: np.ndarray, step: np.ndarray, past: Tensor) -> Tensor:
+def _model(network: Network, rows: np.ndarray, step: np.ndarray, past: Tensor, wanted: int) -> Tensor:
+    windows = past[:, -network.model.context :]
+    return torch.cat([network.forecast(part) for part in windows.split(max(1, CHUNK // windows.shape[1]))])
+
+
+def _hypothesis(fitted: Fitted, rows: np.ndarray, step: np.ndarray, past: Tensor, wanted: int) -> Tensor:
     predicts = fitted.algorithm.predicts
     if fitted.algorithm.span_of([predicts]).first >= past.shape[1]:
         raise StepError(f"this looks further back than the {past.shape[1]} steps it is given", str(predicts))
     prediction = fitted.on_observations(past, rows, step[:, 0], last=True).prediction
     assert prediction is not None
-    return prediction[:, 0]
+    return prediction
 
 
 def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,26 +84,22 @@ def analyse(subject: Subject, options: Rollout) -> Findings:
     data, keep = samples.data, samples.mask[:, 0].numpy()
     row, start = _example(samples, options, history + steps)
     rows, starts = np.append(samples.rows[keep], row), np.append(samples.starts[keep], start)
-    context = network.model.context
-    contenders: list[tuple[dict, str, str, Predictor]] = [
-        (
-            {},
-            "",
-            OWN,
-            lambda rows, step, past: last_predictions(network, past[:, -context:]),
-        )
+    contenders: list[tuple[dict, str, str, Continuation]] = [
+        ({}, "", OWN, functools.partial(_model, network))
     ]
     contenders += [
         (about(h), h.label, f"hypothesis:{h.name}", functools.partial(_hypothesis, samples.fitted(h.spec)))
         for h in subject.hypotheses
     ]
     findings, curves, paths = Findings(), [], []
-    far = FAR * float(samples.obs.flatten(0, 1).std(0).norm())
+    spread = float(samples.obs.flatten(0, 1).std(0).norm())
+    far, tolerance = FAR * spread, options.tolerance or TOLERANCE * spread
     for where, label, tone, predict in contenders:
         path, truth = roll(predict, data, rows, starts, history, steps)
         error = (path - truth)[:-1, history:].norm(dim=2).nan_to_num(far, far).clamp(max=far).numpy()
         findings.add("final_error", np.median(error[:, -1]), **where)
         findings.add("diverged", np.mean(error[:, -1] >= far), **where)
+        findings.add("valid_steps", np.median((error <= tolerance).cumprod(1).sum(1)), **where)
         middle, low, high = median_band(error, clusters(data, rows[:-1], starts[:-1]))
         curves.append(
             line(np.arange(1, steps + 1), middle, label, tone, low=low, high=high, dashed=bool(where))
@@ -155,7 +162,7 @@ def _traces(
 
 def summarise(runs: Runs) -> Section:
     return Section(
-        tables=runs.table("final", "Error at the last step", runs.declared),
+        tables=runs.table("final", "Error at the last step, and how long it stays small", runs.declared),
         figures=[
             *sweep_figure(runs, "final_error", "Final error over the sweep", log=True),
             *merged_figures(runs.by_model()),

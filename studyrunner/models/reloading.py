@@ -15,6 +15,7 @@ from torch import Tensor
 from studyrunner.errors import StepError
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.causality import check_causal, check_stays_causal, example_windows
+from studyrunner.models.declaration import check_declaration
 from studyrunner.models.network import Network
 from studyrunner.models.precision import agree, rounding
 from studyrunner.models.weights import format_of, from_arrays, load_weights, to_arrays
@@ -61,6 +62,7 @@ def check_model(network: Network, train: Trajectories, seed: int) -> None:
     if model.architecture.native:
         return
     obs = example_windows(network, train)
+    check_declaration(network, obs)
     check_causal(network, obs)
     if model.training:
         check_stays_causal(network, obs)

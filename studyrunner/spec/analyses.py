@@ -454,6 +454,12 @@ class Rollout(Analysis, name="rollout"):
             label="error at the last step",
             range=NONNEGATIVE,
         ),
+        "valid_steps": Metric(
+            "The median number of steps before the distance from the truth passes `tolerance`.",
+            per="contender",
+            label="steps within the tolerance",
+            range=NONNEGATIVE,
+        ),
         "diverged": Metric(
             "The share of rollouts that left all bounds.",
             (),
@@ -473,13 +479,22 @@ class Rollout(Analysis, name="rollout"):
     history: Whole | None = option(
         None, "True steps before the start. By default the longest context, as the data allows.", ge=1
     )
+    tolerance: Number | None = option(
+        None,
+        "The distance that ends `valid_steps`, in your units. By default 0.4 of the data's spread.",
+        gt=0,
+    )
     example: Expression | None = option(
         None, "The example starts where this is largest along its trajectory."
     )
 
     def settled(self, models: Sequence[Model], length: int | None) -> Self:
         history = self.history or max(2, *(model.context for model in models))
-        steps = self.steps or (min(40, max(length - history, length // 2)) if length else 20)
+        steps = self.steps or 20
+        if length and not self.steps:
+            # Half of a trajectory goes to the rollout, unless a model needs its whole context first.
+            shortens = not any(model.needs_whole_context for model in models)
+            steps = min(40, max(length - history, length // 2 if shortens else 1))
         if length and not self.history:
             history = max(1, min(history, length - steps))
         return self.model_copy(update={"history": history, "steps": steps})
@@ -492,7 +507,7 @@ class Rollout(Analysis, name="rollout"):
                 f"history and steps need {self.history + self.steps} points, but a trajectory has {system.steps}",
                 "steps",
             )
-        elif model.last_only and self.history < model.context:
+        elif model.needs_whole_context and self.history < model.context:
             yield Invalid(
                 f"it predicts only from {model.context} steps, but the history has {self.history}", "steps"
             )
