@@ -1,5 +1,6 @@
 import argparse
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,18 +9,20 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from studyrunner.analyses.apply import analyse, summarise
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.training_cost import checked_network, training_cost
 from studyrunner.errors import StepError
 from studyrunner.models.causality import SEES_AHEAD, causal_fault, example_windows
-from studyrunner.models.control import NO_CONTROL, untrained
+from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE, untrained
 from studyrunner.models.copying import duplicate
 from studyrunner.models.reloading import pack, unpack
 from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.models.training.trainer import fit, initial
 from studyrunner.models.weights import save_weights
+from studyrunner.results.runs import Runs
 from tests import own_models
-from tests.helpers import data, findings, study
+from tests.helpers import data, prepared, study
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
 LOADED = ("models.small.training=none", "models.small.normalise=standard")
@@ -299,9 +302,27 @@ def test_the_untrained_control_is_the_same_however_the_weights_arrive(monkeypatc
 )
 @pytest.mark.parametrize(
     ("analysis", "metric"),
-    [("{type: inductive_bias, tasks: 1, steps: 2}", "r_ib_untrained")],
+    [
+        ("probe, targets: [x]", "best_r2_untrained"),
+        ("criteria", "encoding_control"),
+        ("inductive_bias, tasks: 1, steps: 2", "r_ib_untrained"),
+    ],
 )
 def test_a_control_that_would_be_the_model_itself_is_undefined(name, exists, analysis, metric):
-    found = findings(f"{analysis[:-1]}, samples: 100}}", own(name), *LOADED)
-    (control,) = (value for value in found.values if value.metric == metric)
-    assert (control.value is not None, control.reason) == (exists, None if exists else NO_CONTROL)
+    sets = (f"analyses.fit={{type: {analysis}, samples: 100}}", own(name), *LOADED)
+    step = Graph(study(*sets)).summaries["fit"].parts[0]
+    subject, options = prepared(sets[0].partition("=")[2], *sets[1:])
+    summary = summarise(Runs([step.as_run(analyse(replace(subject, dry_run=True), options))]))
+    (control,) = (found for found in summary.metrics if found.metric == metric)
+    assert (control.value is not None) == exists
+    assert (NO_CONTROL in (control.reason or "")) != exists
+    assert (NO_CONTROL_NOTE in summary.section.notes) != exists
+
+
+def test_a_file_that_turns_gradients_off_does_so_for_no_other_model():
+    Path("own.py").write_text(Path("own.py").read_text() + "\ntorch.set_grad_enabled(False)\n")
+    network, train = built("Net", "models.small.training.lr=0.03")
+    assert torch.is_grad_enabled()
+    with torch.no_grad():
+        losses = fit(network, train, 1)["loss"]
+    assert losses[-1] < 0.5 * losses[0]

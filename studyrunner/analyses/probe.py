@@ -15,6 +15,7 @@ from studyrunner.analyses.statistics.probes import (
     each_intermediate,
     read_with_controls,
 )
+from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
 from studyrunner.results.figures import MAX_PANELS, REFERENCE, Figure, Panel, Series, evenly, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import correlation
@@ -46,6 +47,8 @@ def analyse(subject: Subject, options: Probe) -> Findings:
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
     real, controls = read_with_controls(samples, y, sites, options.degree, options.in_sample)
+    if "untrained" not in controls:
+        findings.notes.append(NO_CONTROL_NOTE)
     error = samples.by_position(samples.error(samples.pred))
     findings.details = {"mse": samples.settled(samples.error(samples.pred))}
     maps, curves = [], []
@@ -54,6 +57,8 @@ def analyse(subject: Subject, options: Probe) -> Findings:
         for site, r2 in zip(sites, scores.by_site[1], strict=True):
             findings.add("r2", r2, CONSTANT_REASON, target=name, site=site)
         findings.add("best_r2", scores.score, CONSTANT_REASON, target=name)
+        if "untrained" not in controls:
+            findings.add("best_r2_untrained", np.nan, NO_CONTROL, target=name)
         for control, r2 in controls.items():
             findings.add(
                 f"best_r2_{control}", Scores(targets.mean(r2, name)).score, CONSTANT_REASON, target=name
@@ -144,7 +149,7 @@ def _bars(runs: Runs) -> list[Figure]:
                 )
             )
             controls += [
-                (at, max(runs.mean(f"best_r2_{c}", **m.where) for c in CONTROLS))
+                (at, np.fmax.reduce([runs.mean(f"best_r2_{c}", **m.where) for c in CONTROLS]))
                 for at, m in zip(x, found, strict=True)
             ]
         x, y = np.array(controls).T
@@ -160,7 +165,7 @@ def _bars(runs: Runs) -> list[Figure]:
                 ylimits=(0, 1.02),
             )
         )
-    caption = "Bars have 95% intervals. Each cross is the highest of that bar's three controls."
+    caption = "Bars have 95% intervals. Each cross is the highest of that bar's controls."
     return [Figure(name="best", title="What can be read", caption=caption, panels=panels)] if panels else []
 
 

@@ -21,6 +21,7 @@ from studyrunner.analyses.statistics.probes import (
     read,
 )
 from studyrunner.analyses.statistics.ridge import fit
+from studyrunner.models.control import NO_CONTROL_NOTE
 from studyrunner.results.figures import Figure, Panel, line
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import Criteria
@@ -47,7 +48,11 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     targets = Targets(samples, intermediates(samples))
     y, findings = targets.values, Findings(notes=targets.notes)
     trained = read(samples, y, sites, in_sample=in_sample)
-    untrained = read(samples, y, sites, subject.trained.untrained, in_sample=in_sample)
+    if subject.trained.untrained is None:
+        untrained = torch.full_like(trained, torch.nan)
+        findings.notes.append(NO_CONTROL_NOTE)
+    else:
+        untrained = read(samples, y, sites, subject.trained.untrained, in_sample=in_sample)
     spans = {name: targets.independent(name) for name in targets.columns}
     sizes = set(map(len, spans.values()))
     reverse = Reverse(samples, torch.cat([y, random_functions(samples, max(sizes))], 2), sites, in_sample)

@@ -141,6 +141,7 @@ def _own_module(function: Callable[..., Any], name: str, keywords: dict[str, Any
     return duplicate(module) if _REUSES[function] else module
 
 
+@torch.enable_grad()  # on leaving, this undoes a `set_grad_enabled(False)` in the user's file
 def build(options: Python, features: int, outputs: int, context: int) -> Core:
     """The core around the module that the user's function returns."""
     # A file runs once in a process, so what it draws then must not come from any one model's seed.

@@ -146,6 +146,7 @@ class Trainer:
     def _update(self) -> None:
         self.optimiser.update(self._gradients(), self.batch.controls)
 
+    @torch.enable_grad()  # a notebook may have turned them off
     def _gradients(self) -> Sequence[Tensor]:
         loss = self.stack.losses(self.batch.x, self.batch.target)
         self.loss.copy_(loss.detach())
