@@ -10,6 +10,7 @@ from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.errors import StepError
 from studyrunner.report.inputs import InputFiles
 from studyrunner.spec.library import library
+from studyrunner.systems.counterfactuals import next_observation
 from tests.helpers import PLANTED, Planted, findings, prepared, refusal, study
 
 PENDULUM = """\
@@ -73,6 +74,19 @@ def test_verlet_on_positions_alone_is_the_usual_formula():
     assert torch.allclose(
         predicted(run)[:, 0], 2 * obs[:, -1] - obs[:, -2] - 0.09 * k * obs[:, -1].sin(), 0, 1e-9
     )
+
+
+def test_given_parameters_give_the_step_of_that_other_world():
+    run = predictor("exact_flow", *LINEAR, "systems.spring.dt=uniform(0.1, 0.4)")
+    samples = run.samples
+    own = run(samples.obs).intermediates["parameters"]
+    donors = {name: samples.world[name].flip(0).numpy() for name in ("k", "dt")}
+    wanted = next_observation(samples.data, samples.rows, samples.steps, donors)
+    assert np.allclose(run(samples.obs, given={"parameters": own.flip(0)}, last=True).prediction, wanted)
+    assert not np.allclose(samples.target, wanted, atol=0.01)
+    assert list(predictor("verlet", "systems.spring.parameters.k=1").hypothesis.spec.intermediates) == [
+        "pull"
+    ]
 
 
 def test_a_random_input_that_is_not_observed_takes_its_mean():

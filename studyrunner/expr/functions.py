@@ -261,6 +261,8 @@ _FOR_HYPOTHESES = {
     "rate(obs)": "The time derivative that the system's equations give for this observation.",
     "acceleration(obs, before)": "The second derivative. The observation one step `before` gives any velocities that are not observed.",
     "flow(obs, before)": "The next observation under the system's equations, solved exactly.",
+    "parameters()": "The drawn parameters that those equations use, in one vector; 0 if there are none.",
+    "with_parameters(values, q)": "q, with `values` in place of `parameters()`.",
 }
 _TABLE = [
     *(_declare(f"{name}(x)", "Entry by entry.", _each(name)) for name in _ENTRYWISE.split()),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from studyrunner.expr import FUNCTIONS, Expr
+from studyrunner.expr import FUNCTIONS, Expr, parse
 from studyrunner.spec.systems import System, closure
 
 EQUATIONS = ("rate", "acceleration", "flow")
@@ -34,6 +34,12 @@ def equation_arguments(system: System) -> list[str]:
 
     scheduled = [name for name in system.inputs if not is_random(name)]
     return [name for name in (*system.constants(), *scheduled, "t", "step") if name in used]
+
+
+def drawn_arguments(system: System, split: str) -> list[str]:
+    """The drawn parameters behind a step of the equations, with dt if it is drawn."""
+    used = closure([*_rules(system), parse("dt")], system.constants(split) | system.quantities)
+    return [name for name, expr in system.constants(split).items() if expr.draws and name in used]
 
 
 def equation_obstacle(function: str, system: System) -> str | None:

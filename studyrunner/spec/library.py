@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import StrictBool
 
+from studyrunner.expr import parse
 from studyrunner.spec.bundled import LIBRARY
 from studyrunner.spec.checks.hypotheses import check_equations
+from studyrunner.spec.equations import EQUATIONS
 from studyrunner.spec.fields import Whole, option
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
@@ -31,6 +33,19 @@ class GeneralHypothesis(Hypothesis):
         if system.tokens and not self.tokens:
             return "it needs a system with observe, not tokens"
         return next((message for _, message in check_equations(self, system)), None)
+
+    def inferring_parameters(self) -> Self:
+        """The same for equations with drawn parameters. What a model must work out first is those parameters, so
+        they become the intermediate."""
+        if not self.predicts or not any(call in EQUATIONS for _, e in self.expressions() for call in e.calls):
+            return self
+        return self.model_copy(
+            update={
+                "define": self.local,
+                "intermediates": {"parameters": parse("parameters()")},
+                "predicts": parse(f"with_parameters(parameters, {self.predicts})"),
+            }
+        )
 
 
 @functools.cache

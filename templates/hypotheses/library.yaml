@@ -1,7 +1,8 @@
 # General hypotheses, which any study can name. They work at any scale and offset, and with any number of features.
 #
 # Two keys belong to the library alone: `least_context` is the shortest context that a hypothesis applies to, and
-# `tokens: false` keeps it from systems with tokens. One that calls the system's equations applies where they can run.
+# `tokens: false` keeps it from systems with tokens. One that calls the system's equations applies where they can run;
+# if they have drawn parameters, those become its intermediate.
 
 training_mean:
   title: The training mean
@@ -128,4 +129,4 @@ posterior_mean:
   define:
     length: where(size(shown()) < size(obs), 1, min(context(), max(2, floor(8 / size(obs)))))
     key: lags((shown() - train_mean(shown())) / train_std(shown()), length)
-  predicts: recall(key, target(), lags(exp(log_noise), length), 'train', 30000)
+  predicts: recall(key, target(), lags(exp(log_noise), length), 'train', 20000)

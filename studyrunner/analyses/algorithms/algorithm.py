@@ -13,7 +13,7 @@ from studyrunner.errors import StepError
 from studyrunner.expr import FUNCTIONS, Expr, Node, parse
 from studyrunner.expr.functions import whole
 from studyrunner.expr.scope import Reach
-from studyrunner.spec.equations import EQUATIONS, equation_arguments
+from studyrunner.spec.equations import EQUATIONS, drawn_arguments, equation_arguments
 from studyrunner.spec.hypotheses import Hypothesis, recalls_training
 from studyrunner.systems.trajectories import Trajectories
 
@@ -61,6 +61,7 @@ class Algorithm:
     def __init__(self, hypothesis: Hypothesis, data: Trajectories, train: Trajectories, context: int) -> None:
         self.hypothesis, self.data, self.train, self.context = hypothesis, data, train, context
         self.from_training: dict[Node, Any] = {}  # what calls have worked out from the training split
+        self.drawn = drawn_arguments(data.system, data.split)  # the names behind parameters()
         self._observed = {"obs", *(expr.text for expr in data.system.observed)}
         self._system = data.system.definitions(data.split)
         self._spans: dict[tuple[str, bool], Span] = {}
@@ -202,6 +203,8 @@ class Algorithm:
         parts = [(arg, local) for arg in node.args]
         if node.kind == "call" and node.value in EQUATIONS:
             parts += [(Node("name", name), False) for name in equation_arguments(self.data.system)]
+        if (node.kind, node.value) == ("call", "parameters"):
+            parts += [(Node("name", name), False) for name in self.drawn]
         return parts
 
     def unseen(self, exprs: Iterable[Expr | None]) -> set[str]:

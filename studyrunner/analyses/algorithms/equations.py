@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -88,11 +89,7 @@ class Equations:
         return entries(torch, *((now | velocities)[name] for name in self.shapes))
 
     def _parts(self, state: Tensor) -> dict[str, Tensor]:
-        parts = state.split([math.prod(shape) for shape in self.shapes.values()], 2)
-        return {
-            name: part.reshape(*state.shape[:2], *shape)
-            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
-        }
+        return unpacked(state, self.shapes)
 
     def _observation(self, state: Tensor, inputs: dict[str, Tensor]) -> Tensor:
         parts = self._parts(state) | inputs
@@ -158,6 +155,15 @@ class Equations:
             if not (miss > 100 * TOLERANCE).any():
                 break
         return torch.where(miss > USELESS, torch.nan, state)
+
+
+def unpacked(flat: Tensor, shapes: Mapping[str, Sequence[int]]) -> dict[str, Tensor]:
+    """The named parts (sample, time, ...) that lie side by side in `flat` (sample, time, entry)."""
+    parts = flat.split([math.prod(shape) for shape in shapes.values()], 2)
+    return {
+        name: part.reshape(*flat.shape[:2], *shape)
+        for (name, shape), part in zip(shapes.items(), parts, strict=True)
+    }
 
 
 def _blend(weights: np.ndarray, slopes: list[Tensor]) -> Tensor:

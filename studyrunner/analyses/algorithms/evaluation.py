@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.algorithms.algorithm import Algorithm, widest
-from studyrunner.analyses.algorithms.equations import Equations
+from studyrunner.analyses.algorithms.equations import Equations, unpacked
 from studyrunner.analyses.algorithms.memory import Recursion
 from studyrunner.analyses.algorithms.recall import TrainingSteps, recall_in_window
 from studyrunner.analyses.algorithms.stretches import Stretches, moved
@@ -146,7 +147,26 @@ class _Positions(Scope):
         if node.value in EQUATIONS:
             equations = Equations(self.algorithm.train, self.world)
             return getattr(equations, node.value)(*map(self.evaluate, node.args))
+        if node.value == "parameters":
+            return self._parameters()
+        if node.value == "with_parameters":
+            return self._with_parameters(*node.args)
         return super().call(node)
+
+    def _parameters(self) -> Tensor:
+        return entries(torch, *([self.world[name] for name in self.algorithm.drawn] or [self.number(0)]))
+
+    def _with_parameters(self, values: Node, quantity: Node) -> Tensor:
+        given, size = entries(torch, self.evaluate(values)), self._parameters().shape[2]
+        if given.shape[2] != size:
+            raise StepError(
+                f"with_parameters: needs as many values as parameters() has, {size}, not {given.shape[2]}"
+            )
+        shapes = {name: self.world[name].shape[2:] for name in self.algorithm.drawn}
+        windows = self.evaluation.windows
+        changes = {**windows.changes, **(unpacked(given, shapes) if shapes else {})}
+        other = Evaluation(self.algorithm, replace(windows, changes=changes), self.evaluation.constants)
+        return other.at(self.positions).evaluate(quantity)
 
     def _recall(self, call: Node) -> Tensor:
         key, width = self._flat(call.args[0], self), entries(torch, self.evaluate(call.args[2]))

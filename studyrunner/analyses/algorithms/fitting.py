@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,12 +31,8 @@ def fit_constants(
     `weights` (sample) scale the misses. Only the last position counts: there the model has seen the most, and the memory has settled.
     """
     assert algorithm.predicts
-    guesses = _first_guesses(algorithm, windows)
+    guesses = first_guesses(algorithm)
     sizes = [guess.numel() for guess in guesses.values()]
-    if sum(sizes) > MAX_CONSTANTS:
-        largest = max(guesses, key=lambda name: guesses[name].numel())
-        message = f"this makes {sum(sizes):,} numbers to fit; the limit is {MAX_CONSTANTS:,}"
-        raise StepError(message, algorithm.guesses[largest].text)
 
     def named(rows: Tensor) -> dict[str, Tensor]:
         parts = zip(guesses.items(), rows.split(sizes, 1), strict=True)
@@ -55,12 +52,19 @@ def fit_constants(
     return named(_least_squares(misses, first, counted)[None])
 
 
-def _first_guesses(algorithm: Algorithm, windows: Stretches) -> dict[str, Tensor]:
-    evaluation, guesses = Evaluation(algorithm, windows, {}, last=True), {}
+def first_guesses(algorithm: Algorithm) -> dict[str, Tensor]:
+    """The first guess of each constant, as (1, 1, ...)."""
+    first = np.zeros(1, int)
+    evaluation, guesses = (
+        Evaluation(algorithm, Stretches(algorithm.data, first, first, algorithm.context), {}, last=True),
+        {},
+    )
     for name, expr in algorithm.guesses.items():
         guesses[name] = evaluation(expr)
         if algorithm.sources([expr]) or not guesses[name].isfinite().all():
             raise StepError("a first guess must be finite, and the same for all trajectories", expr.text)
+        if (count := sum(guess.numel() for guess in guesses.values())) > MAX_CONSTANTS:
+            raise StepError(f"this makes {count:,} numbers to fit; the limit is {MAX_CONSTANTS:,}", expr.text)
     return guesses
 
 

@@ -27,7 +27,7 @@ class Stretches:
     starts: np.ndarray
     length: int
     obs: Tensor | None = None
-    changes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    changes: Mapping[str, Array] = field(default_factory=dict)
 
     def scope(self, positions: range) -> Scope:
         """The system's names at these positions, which may lie outside the windows."""
@@ -41,6 +41,8 @@ class _Observed(Counterfactual):
         self.windows, self.positions = windows, positions
 
     def value(self, name: str) -> Array | None:
+        if isinstance(changed := self.windows.changes.get(name), Tensor):
+            return changed  # as it is, with its gradient
         if self.windows.obs is None:
             return super().value(name)
         if name == "obs":

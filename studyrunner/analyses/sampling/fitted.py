@@ -11,7 +11,7 @@ from torch import Tensor
 
 from studyrunner.analyses.algorithms.algorithm import Algorithm
 from studyrunner.analyses.algorithms.evaluation import Evaluation
-from studyrunner.analyses.algorithms.fitting import fit_constants
+from studyrunner.analyses.algorithms.fitting import first_guesses, fit_constants
 from studyrunner.analyses.algorithms.stretches import Stretches
 from studyrunner.analyses.sampling.derivatives import last_predictions
 from studyrunner.analyses.sampling.folds import FIT, TOO_FEW, folds_of
@@ -21,8 +21,8 @@ from studyrunner.expr import Expr
 from studyrunner.models.network import Network
 from studyrunner.systems.trajectories import stream
 
-POINTS = 24_000  # windows times context to fit on, for a number of windows between the next two
-FEWEST_WINDOWS, MOST_WINDOWS = 240, 1000
+WINDOWS = 400  # to fit on
+MISSES_PER_CONSTANT = 30  # at least, which may take more windows
 NUDGE = 0.1  # of a typical step in each feature
 NUDGED_WEIGHT = 0.01
 
@@ -45,7 +45,8 @@ class Fitted:
         fold = np.flatnonzero(folds_of(data)[rows] == FIT)
         if not len(fold):
             raise StepError(TOO_FEW)
-        count = min(len(fold), max(FEWEST_WINDOWS, min(MOST_WINDOWS, POINTS // context)))
+        unknowns = sum(guess.numel() for guess in first_guesses(algorithm).values())
+        count = min(len(fold), max(WINDOWS, MISSES_PER_CONSTANT * unknowns // len(data.predicted)))
         rng = stream(data.system.seed, "constants")
         chosen = np.resize(rng.choice(fold, count, replace=False), count + count // 4)
         rows, starts = rows[chosen], starts[chosen]

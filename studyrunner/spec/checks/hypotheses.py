@@ -33,6 +33,13 @@ def check_algorithm(hypothesis: Hypothesis) -> Found:
         for node in expr.tree.walk():
             if fault := _training_fault(hypothesis, node):
                 yield keys, fault
+            if (node.kind, node.value) == ("call", "with_parameters"):
+                names, calls = _behind(hypothesis, node.args[1])
+                if names & hypothesis.start.keys() or any(call.value == "recall" for call in calls):
+                    yield (
+                        keys,
+                        "with_parameters works step by step, so its second argument cannot use memory or recall",
+                    )
 
 
 def check_equations(hypothesis: Hypothesis, system: System) -> Found:

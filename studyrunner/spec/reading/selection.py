@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.equations import drawn_arguments
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.library import library
 from studyrunner.spec.models import Model
@@ -46,8 +47,13 @@ def _applies(study: Study, analysis: Analysis, model: Model) -> bool:
 def with_library(study: Study) -> Study:
     """With the library's hypotheses that some analysis names or tries, after the study's own."""
     own = study.written("hypotheses")
+    has_drawn = any(
+        drawn_arguments(system, split) for system in study.systems.values() for split in system.splits
+    )
     offered: list[Variant[Hypothesis]] = [
-        Variant(name, {}, spec) for name, spec in library().items() if name not in own
+        Variant(name, {}, spec.inferring_parameters() if has_drawn else spec)
+        for name, spec in library().items()
+        if name not in own
     ]
     with_all = replace(study, hypotheses=offered)
     wanted: set[str] = set()
