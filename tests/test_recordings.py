@@ -42,7 +42,7 @@ def test_whole_recordings_go_to_one_split_each():
     assert sorted([*train.constants["mass"], *test.constants["mass"]]) == [run + 0.5 for run in range(1, 13)]
     run = test.constants["mass"][0] - 0.5
     assert test.series["x"][: test.lengths[0]].tolist() == [row[2] for row in ROWS if row[0] == run]
-    assert (test.constants["dt"] == 0.25).all()
+    assert test.shared["dt"] == 0.25
 
 
 SAVED = {
@@ -58,6 +58,8 @@ SAVED = {
     "empty rows": "\n".join([HEADER, "", *LINES[:9], ",,,", "", *LINES[9:], "", ""]),
     "title": "Swings, second batch\n\n" + CLEAN,
     "units": "\n".join([HEADER, "-,(s),(m),(kg)", *LINES]),
+    "dashes for units": "\n".join([HEADER, ",-,-,-", *LINES]),
+    "totals": CLEAN + "Total,54,0.3,510\n",
     "reversed": "\n".join([HEADER, *LINES[::-1]]),
     "index column": "\n".join([f",{HEADER}", *(f"{i},{line}" for i, line in enumerate(LINES))]),
 }
@@ -72,6 +74,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(form):
     ("content", "message"),
     [
         (CLEAN.replace(LINES[2] + "\n", ""), "line 4: the time steps are uneven"),
+        (CLEAN.replace(LINES[2], "l,0.5,0,1.5"), 'line 4: only this row belongs to the recording "l"'),
         (CLEAN + LINES[2], "the time 0.5 is repeated"),
         (CLEAN.replace(LINES[2], "1,0.5,,1.5"), 'line 4: "position" has no value'),
         (CLEAN.replace(LINES[2], "1,0.5,high,1.5"), 'line 4: "position" holds "high"'),
@@ -104,13 +107,6 @@ def test_npz_as_rows_or_as_a_grid():
     np.savez("rows.npz", **columns | {"mass": np.array([{}] * 60)})
     with pytest.raises(StepError, match="arrays of numbers"):
         read(CLEAN, "systems.spring.data.path=rows.npz")
-
-
-def test_one_long_recording_is_cut_into_blocks_a_context_apart():
-    content = "time,position,mass\n" + "".join(f"{t},{t},1\n" for t in range(2000))
-    sets = ("systems.spring.data.trajectory=null", "models.m.context=7")
-    train, test = (read(content, *sets, split=split).series["x"] for split in ("train", "test"))
-    assert np.abs(train[:, None] - test).min() > 7
 
 
 def test_a_where_split_is_set_aside_and_may_not_overlap_training():

@@ -30,7 +30,8 @@ DRY_WINDOWS = 96  # that an analysis draws in a dry run
 @dataclass(frozen=True, eq=False)
 class Analyse(Step):
     """`group` names the models that are compared as one sweep. `hypotheses` are those that the analysis
-    uses, and `called` those that its expressions call `predicted` on."""
+    uses, and `called` those that its expressions call `predicted` on. `train` is the model's
+    training split, with every recorded column that the study mentions."""
 
     kind = "analyse"
     section = "analyses"
@@ -38,13 +39,14 @@ class Analyse(Step):
     analysis: Variant[Analysis]
     group: str
     trained: Train
+    train: Simulate
     splits: dict[str, Simulate]
     hypotheses: list[Variant[Hypothesis]]
     called: list[Variant[Hypothesis]]
 
     @property
     def needs(self) -> Sequence[Step]:
-        return [self.trained, *self.splits.values()]
+        return [self.trained, self.train, *self.splits.values()]
 
     @property
     def plugins(self) -> Sequence[Plugin]:
@@ -76,7 +78,7 @@ class Analyse(Step):
         def on_device() -> Trained:
             network = inputs[self.trained]
             network.core.to(self.trained.device)
-            return Trained(network, inputs[self.trained.data], self.trained.seed)
+            return Trained(network, inputs[self.train], self.trained.seed)
 
         trained = inputs.shared(("trained", self.trained.key), on_device)
         splits = {name: inputs[split] for name, split in self.splits.items()}

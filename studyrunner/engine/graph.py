@@ -34,7 +34,7 @@ class Graph:
             for seed in study.seeds_of(model.spec):
                 data, name = self._simulate(model.spec.system, "train", seed), f"{model.label}, seed {seed}"
                 trained = self.trainings[model.label, seed] = Train(
-                    model.name, name, model, seed, data, device
+                    model.name, name, model, seed, data.for_training, device
                 )
                 self.baselines[trained] = self._compare(trained)
         for sweep in grouped(study.analyses, lambda analysis: analysis.name):
@@ -46,9 +46,7 @@ class Graph:
         """The split as this seed meets it: its own draw, or the one that all seeds share."""
         if (name, split, seed) not in self.draws:
             system = self.study.systems[name]
-            contexts = [model.spec.context for model in self.study.models if model.spec.system == name]
-            context = max(contexts, default=1) if system.data else 0
-            step = Simulate(name, f"{name}.{split}", system, split, self.study.columns[name], context)
+            step = Simulate(name, f"{name}.{split}", system, split, self.study.columns[name])
             if is_redrawn(system, split):
                 own = system.model_copy(update={"seed": data_seed(system, seed)})
                 label = f"{step.name}, seed {seed}" if (name, split) in self.simulations else step.name
@@ -65,7 +63,8 @@ class Graph:
         analysis = Variant[Analysis]("baselines", {}, Baselines(split=split))
         splits = {split: self._simulate(model.spec.system, split, trained.seed)}
         name = f"baselines: {trained.name}"
-        return CompareBaselines(model.name, name, analysis, model.name, trained, splits, [], [])
+        train = self._simulate(model.spec.system, "train", trained.seed)
+        return CompareBaselines(model.name, name, analysis, model.name, trained, train, splits, [], [])
 
     def _analyse(self, analysis: Variant[Analysis]) -> Iterator[Analyse]:
         study, spec = self.study, analysis.spec
@@ -81,7 +80,10 @@ class Graph:
                     }
                     trained = self.trainings[model.label, seed]
                     name = f"{analysis.label}: {trained.name}"
-                    yield Analyse(analysis.name, name, analysis, group, trained, splits, hypotheses, called)
+                    train = self._simulate(model.spec.system, "train", seed)
+                    yield Analyse(
+                        analysis.name, name, analysis, group, trained, train, splits, hypotheses, called
+                    )
 
     def steps(self, only: Collection[str] = ()) -> list[Step]:
         """Every step, after those it needs; with `only`, just what those analyses and their models need."""

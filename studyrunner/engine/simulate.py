@@ -16,6 +16,7 @@ from studyrunner.engine.step import Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.spec.files import File
 from studyrunner.spec.plugins import Plugin
+from studyrunner.spec.reading.columns import for_training
 from studyrunner.spec.systems import System
 from studyrunner.systems.simulate import simulate
 from studyrunner.systems.trajectories import Trajectories
@@ -26,7 +27,7 @@ DRY_TRAJECTORIES = 48
 
 @dataclass(frozen=True, eq=False)
 class Simulate(Step):
-    """`columns` (name: header) and `context` are for recordings."""
+    """`columns` (name: header) is for recordings."""
 
     kind = "simulate"
     section = "systems"
@@ -34,12 +35,22 @@ class Simulate(Step):
     system: System
     split: str
     columns: dict[str, str]
-    context: int
 
     @property
     def pruned(self) -> System:
         """The system without what this split's trajectories do not depend on."""
         return self.system.only(self.system.splits if self.system.data else [self.split])
+
+    @functools.cached_property
+    def for_training(self) -> Simulate:
+        """The step that training reads: without the recorded columns that only analyses use, so that
+        mentioning another retrains nothing."""
+        if not self.system.data:
+            return self
+        system, columns = for_training(self.pruned, self.columns)
+        if system.data == self.system.data and columns == self.columns:
+            return self
+        return replace(self, name=f"{self.name}, observed columns", system=system, columns=columns)
 
     @functools.cached_property
     def whole_system(self) -> str:
@@ -59,7 +70,7 @@ class Simulate(Step):
         return self.system.data_files()
 
     def settings(self) -> Any:
-        return self.part, self.split, self.pruned.settings(), self.columns, self.context
+        return self.part, self.split, self.pruned.settings(), self.columns
 
     def run(self, store: Store, inputs: Inputs) -> None:
         data = trajectories(self)
@@ -91,7 +102,7 @@ def trajectories(step: Simulate, most: int | None = None) -> Trajectories:
     if step.system.data:
         from studyrunner.systems.recordings import recorded  # imports pandas
 
-        data = recorded(step.part, step.pruned, step.split, step.columns, step.context)
+        data = recorded(step.part, step.pruned, step.split, step.columns)
     else:
         count = step.system.splits[step.split].trajectories
         data = simulate(step.part, step.pruned, step.split, min(filter(None, (count, most))))

@@ -41,6 +41,18 @@ class Data(Spec):
     time: Text | None = option(None, "The time column. Without it, rows are in order and `dt` apart.")
     columns: dict[str, Text] = option({}, "Names for columns, as name: header.")
     decimal: Literal[".", ","] | None = option(None, "The decimal mark, where the file leaves it unclear.")
+    dates: Literal["day_first", "month_first"] | None = option(
+        None, "The order in dates such as 01/02/2024, where the file leaves it unclear."
+    )
+    header: Whole | None = option(
+        None, "The line of the column names, where the file leaves it unclear.", ge=1
+    )
+    resample: Number | None = option(
+        None, "Put the recordings on an even grid of this step. A long gap starts a new trajectory.", gt=0
+    )
+    angles: dict[str, Literal["radians", "degrees", "wrapped"]] = option(
+        {}, "Columns that wrap round, as name: unit, to be made continuous; `wrapped` keeps the jumps."
+    )
 
 
 class Split(Spec):

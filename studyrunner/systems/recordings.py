@@ -2,128 +2,181 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from studyrunner.errors import StepError
+from studyrunner.spec.reading.columns import needed_names
 from studyrunner.spec.systems import System
+from studyrunner.systems.angles import unwrapped
+from studyrunner.systems.resampling import LONG_GAP, present, resampled
+from studyrunner.systems.spacing import SEVERAL_RECORDINGS, Place, declared_step, measured_steps
 from studyrunner.systems.tables import Columns, read_table
 from studyrunner.systems.trajectories import Trajectories, stream
 
-UNEVEN = 0.05  # times may be off an even grid by this share of a step, which allows for rounding
-BLOCKS = 60  # that one long recording is cut into, at most
+PIECES = 60  # one long recording is shared out among the splits in this many equal pieces
 
 
-def recorded(name: str, system: System, split: str, bound: Mapping[str, str], context: int) -> Trajectories:
-    """`context` is the longest of the system's models, and is how far apart blocks are cut."""
+def recorded(name: str, system: System, split: str, bound: Mapping[str, str]) -> Trajectories:
+    """One split of the system called `name`, with the columns that `bound` names (name: header).
+
+    The columns that a model sees decide which rows belong to the split. A missing value in another
+    column can take rows away from it, and never adds any.
+    """
+    data = _evenly_spaced(read_table(system, bound), system, split, bound)
+    data = _complete(data, needed_names(system), bound)
+    if data.ahead and data.lengths.max() > 1:  # a lone row, such as one of totals, has nothing to predict
+        data = data.cut(np.repeat(data.lengths > 1, data.lengths))
+    data = _complete(data.cut(_members(name, data)), data.series, bound)
+    return _with_constants(data).observed(stream(system.seed, name, split, "observation noise"))
+
+
+def _evenly_spaced(table: Columns, system: System, split: str, bound: Mapping[str, str]) -> Trajectories:
+    """Every recording, with the series `t` and `dt`. Values may still be missing."""
     assert system.data
-    table = read_table(system.data, bound)
-    codes = _codes(table.labels)
-    order = (
-        np.lexsort((table.columns["t"], codes)) if "t" in table.columns else np.argsort(codes, kind="stable")
-    )
-    data = Trajectories(
-        system, split, np.bincount(codes), {}, {key: v[order] for key, v in table.columns.items()}
-    )
-    if "t" in data.series:
-        data = replace(data, constants={"dt": _spacing(data, table, order)})
-    data = _with_constants(_blocks(data, context) if len(data) == 1 else data)
-    rows = _members(name, data)
-    points = np.repeat(np.isin(np.arange(len(data)), rows), data.lengths)
-    constants = {key: value[rows] for key, value in data.constants.items()}
-    part = Trajectories(
-        system, split, data.lengths[rows], constants, {key: v[points] for key, v in data.series.items()}
-    )
-    return part.observed(stream(system.seed, name, split, "observation noise"))
+    codes, times, step = _codes(table.labels), table.columns.get("t"), system.data.resample
+    if times is not None and times.ndim > 1:
+        raise StepError(f"{table.file}: time must be one number in each row")
+    order = np.argsort(codes, kind="stable") if times is None else np.lexsort((times, codes))
+    _check_labels(table, codes)
+    series = {name: values[order] for name, values in table.columns.items()}
+    data = Trajectories(system, split, np.bincount(codes), {}, series, recording=np.unique(codes))
+
+    def place(point: int) -> str:
+        return table.at(order[point])
+
+    if times is None:
+        series["t"] = data.runs(1)[1] * declared_step(system)
+    if step:
+        _check_order(data, order, step, place)
+        data = resampled(unwrapped(data), step, bound)
+        dt = np.full(len(data), step)
+    else:
+        dt = np.full(len(data), declared_step(system)) if times is None else measured_steps(data, place)
+        _check_no_holes(data, bound, place)
+        data = unwrapped(data)
+    series = data.series | {"dt": np.repeat(dt, data.lengths)}
+    if codes.max() == 0:  # so that `step` runs on through the splits and their blocks
+        series["step"] = (
+            np.round((series["t"] - series["t"][0]) / step) if step else np.arange(len(codes), dtype=float)
+        )
+    return replace(data, series=series)
 
 
 def _codes(labels: np.ndarray) -> np.ndarray:
     """Recordings are numbered in the order of their labels, so the order of rows does not matter."""
     codes, names = pd.factorize(labels, sort=True)
     numbers = pd.to_numeric(pd.Series(names), errors="coerce")
-    return (
-        np.argsort(np.argsort(numbers.to_numpy(), kind="stable"))[codes] if numbers.notna().all() else codes
-    )
+    if numbers.isna().any():
+        return codes
+    return np.argsort(np.argsort(numbers.to_numpy(), kind="stable"))[codes]
 
 
-def _spacing(data: Trajectories, table: Columns, order: np.ndarray) -> np.ndarray:
-    times, first, lengths = data.series["t"], data.offsets, data.lengths
-    if times.ndim > 1:
-        raise StepError(f"{table.file}: time must be one number in each row")
-    dt = (times[first + lengths - 1] - times[first]) / np.maximum(lengths - 1, 1)
-    rows, steps = data.runs(1)
-    gaps = np.diff(times, prepend=np.nan)
-    for point in np.flatnonzero((steps > 0) & (gaps == 0))[:1]:
-        hint = (
-            ""
-            if len(data) > 1
-            else " If the file holds several recordings, name their column with trajectory:"
-        )
-        raise StepError(f"{table.at(order[point])}: the time {times[point]:.10g} is repeated.{hint}")
-    for row in rows[np.abs(times - times[first][rows] - steps * dt[rows]) > UNEVEN * dt[rows]][:1]:
-        own = gaps[first[row] + 1 : first[row] + lengths[row]]
-        point = first[row] + 1 + np.argmax(np.abs(own - np.median(own)))
+def _check_labels(table: Columns, codes: np.ndarray) -> None:
+    """Refuse a label that one row has, in the midst of another recording, which would silently lose that row."""
+    is_lone = np.bincount(codes)[codes] == 1
+    if (stray := is_lone[1:-1] & (codes[:-2] == codes[2:])).any():
+        row = stray.argmax() + 1
         raise StepError(
-            f"{table.at(order[point])}: the time steps are uneven: {gaps[point]:.6g} here, but usually "
-            f"{np.median(own):.6g}. Resample, start a new trajectory at each gap, or, if the times are "
-            "only rounded, leave time out and give dt"
+            f'{table.at(row)}: only this row belongs to the recording "{table.labels[row]}", and those around it '
+            f'to "{table.labels[row - 1]}". Correct its label'
         )
-    return dt
 
 
-def _blocks(data: Trajectories, context: int) -> Trajectories:
-    total = int(data.lengths[0])
-    count = min(BLOCKS, total // (4 * (context + 1)))
-    if count < 2:
+def _check_order(data: Trajectories, order: np.ndarray, step: float, place: Place) -> None:
+    """Refuse a clock that starts again. Sorted by time, its runs would be shuffled into one uneven recording."""
+    rows = data.runs(1)[0]
+    as_written = np.lexsort((order, rows))
+    moves = np.where(np.diff(rows) == 0, np.diff(data.series["t"][as_written]), 0)
+    backwards = moves * np.sign(np.sign(moves).sum() or 1) < -LONG_GAP * step
+    if backwards.any():
         raise StepError(
-            f"one recording of {total} points is too short to cut into blocks for a context of {context}"
+            f"{place(as_written[backwards.argmax() + 1])}: the time goes back here. {SEVERAL_RECORDINGS}. "
+            "If not, sort its rows by time"
         )
-    length = total // count - context
-    points = (np.arange(count)[:, None] * (total // count) + np.arange(length)).ravel()
-    constants = {name: np.repeat(value, count, 0) for name, value in data.constants.items()}
-    return replace(
-        data,
-        lengths=np.full(count, length),
-        constants=constants,
-        series={k: v[points] for k, v in data.series.items()},
-    )
+
+
+def _check_no_holes(data: Trajectories, bound: Mapping[str, str], place: Place) -> None:
+    """Values may be missing at the start and the end of a recording, and not between."""
+    assert data.system.data
+    rows = data.runs(1)[0]
+    for name, values in data.series.items():
+        known = np.flatnonzero(present(values))
+        if (holes := (np.diff(known) > 1) & (np.diff(rows[known]) == 0)).any():
+            point = known[holes.argmax()] + 1
+            step = data.series["t"][point] - data.series["t"][point - 1]
+            raise StepError(
+                f'{place(point)}: "{bound[name]}" has no value. Fill it in; or, under data, add resample: '
+                f"{step:.6g}, which bridges a short gap and starts a new trajectory after a long one"
+            )
+
+
+def _complete(data: Trajectories, names: Collection[str], bound: Mapping[str, str]) -> Trajectories:
+    """Without the points at which one of these columns has no value."""
+    keep = np.ones(data.lengths.sum(), bool)
+    for name in sorted(names):
+        keep &= present(data.series[name])
+        if not keep.any():
+            raise StepError(f'"{bound[name]}" has no value in any of the rows that {data.split} could use')
+    return data.cut(keep)
 
 
 def _with_constants(data: Trajectories) -> Trajectories:
-    """A column that never changes within a recording is one of its parameters."""
-    starts = {name: value[data.offsets] for name, value in data.series.items()}
-    fixed = {k: v for k, v in starts.items() if (np.repeat(v, data.lengths, 0) == data.series[k]).all()}
-    return replace(
-        data,
-        constants=data.constants | fixed,
-        series={k: v for k, v in data.series.items() if k not in fixed},
-    )
+    """A column that never changes within a trajectory is one of its parameters, or fixed if all share its value."""
+    constants, shared, series = {}, {}, {}
+    for name, values in sorted(data.series.items()):
+        firsts = values[data.offsets]
+        if (values == values[0]).all():
+            shared[name] = values[0]
+        elif (values == np.repeat(firsts, data.lengths, 0)).all():
+            constants[name] = firsts
+        else:
+            series[name] = values
+    return replace(data, constants=constants, shared=shared, series=series)
 
 
 def _members(name: str, data: Trajectories) -> np.ndarray:
-    """The split's recordings. Those that a `where` takes are set aside before the fractions share the rest."""
-    system, everyone = data.system, np.arange(len(data))
-    scope = data.scope(everyone, np.zeros((len(data), 1), int))
+    """Which points belong to the split: whole recordings at random, or one recording's pieces in order of time."""
+    units = np.repeat(data.units, data.lengths)
+    if units.max() > 0:
+        shuffle = stream(data.system.seed, name, "splits").permutation
+        chosen = _share_out(data, units, shuffle)
+        what = f"the {units.max() + 1} recordings"
+    else:
+        units = np.arange(len(units)) * min(PIECES, len(units)) // len(units)
+        chosen = _share_out(data, units, np.sort)
+        # The piece before another split's is left out, so that no split ends where the next begins.
+        chosen = chosen[np.isin(chosen + 1, chosen) | (chosen == units[-1])]
+        what = f"the recording's {len(units)} points"
+    if not len(chosen):
+        raise StepError(f"the split {data.split} gets none of {what}")
+    return np.isin(units, chosen)
+
+
+def _share_out(
+    data: Trajectories, units: np.ndarray, arrange: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The split's units, given each point's. Those that a `where` takes are set aside, and the fractions
+    share the rest in the order that `arrange` gives them."""
+    everyone, firsts = np.unique(units, return_index=True)
+    rows, steps = data.runs(1)
+    scope = data.scope(rows[firsts], steps[firsts, None])
     members = {}
-    for split, spec in system.splits.items():
+    for split, spec in data.system.splits.items():
         if spec.where:
             if (test := scope(spec.where)).ndim != 2:
                 raise StepError("a split's where must be one test, not a vector", spec.where.text)
-            members[split] = everyone[np.broadcast_to(test, (len(data), 1))[:, 0] != 0]
-    for split, rows in members.items():
-        if split != "train" and np.isin(rows, members.get("train", [])).any():
+            members[split] = everyone[np.broadcast_to(test, (len(everyone), 1))[:, 0] != 0]
+    for split, taken in members.items():
+        if split != "train" and np.isin(taken, members.get("train", [])).any():
             raise StepError(
                 f"the splits train and {split} share recordings, so {split} would not be held out"
             )
-    rest = stream(system.seed, name, "splits").permutation(
-        np.setdiff1d(everyone, np.concatenate([[], *members.values()]))
-    )
-    shares = {split: spec.fraction for split, spec in system.splits.items() if spec.fraction}
+    rest = arrange(np.setdiff1d(everyone, np.concatenate([[], *members.values()])))
+    shares = {split: spec.fraction for split, spec in data.system.splits.items() if spec.fraction}
     ends = np.round(np.cumsum(list(shares.values())) * len(rest)).astype(int)
     members |= dict(zip(shares, np.split(rest, ends), strict=False))
-    if not len(members[data.split]):
-        raise StepError(f"the split {data.split} gets none of the {len(data)} recordings")
-    return np.sort(members[data.split])
+    return members[data.split]

@@ -27,6 +27,9 @@ class Trajectories:
 
     `constants` have a row for each trajectory. `series` have one for each point, trajectory after
     trajectory, so that recordings of different lengths need no padding.
+
+    Recorded data also has `shared`, the values that are the same throughout and so are no drawn
+    parameters, and `recording`, the number of the recording that each trajectory is a stretch of.
     """
 
     system: System
@@ -36,6 +39,8 @@ class Trajectories:
     series: dict[str, np.ndarray]
     widths: list[int] = field(default_factory=list)  # of each observed expression
     margin: Reach = (0, 0)  # `obs` lacks this many steps at either end, if it uses prev or next
+    shared: dict[str, np.ndarray] = field(default_factory=dict)
+    recording: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -69,6 +74,34 @@ class Trajectories:
     def ahead(self) -> int:
         """How many steps after its input a target lies."""
         return 0 if self.system.tokens else 1
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        """Each trajectory's independent unit, numbered from 0: itself, or the recording that it is a stretch of."""
+        if self.recording is None:
+            return np.arange(len(self))
+        return np.unique(self.recording, return_inverse=True)[1]
+
+    @property
+    def continuous(self) -> bool:
+        """Whether it has too few recordings to give each fold its own, and so is parted by time instead."""
+        return self.recording is not None and bool(self.units.max() < 2)
+
+    def cut(self, keep: np.ndarray, starts: np.ndarray | None = None) -> Self:
+        """Only the points (point) to `keep`. A new trajectory begins after those left out, and at `starts`."""
+        begins = np.concatenate([[True], ~keep[:-1]])
+        begins[self.offsets] = True
+        if starts is not None:
+            begins |= starts
+        firsts = np.flatnonzero(begins[keep])
+        rows = np.repeat(np.arange(len(self)), self.lengths)[keep][firsts]
+        return replace(
+            self,
+            lengths=np.diff(firsts, append=keep.sum()),
+            constants={name: value[rows] for name, value in self.constants.items()},
+            series={name: value[keep] for name, value in self.series.items()},
+            recording=rows if self.recording is None else self.recording[rows],
+        )
 
     def runs(self, length: int) -> tuple[np.ndarray, np.ndarray]:
         """The trajectory and first step of every stretch of `length` observations."""
@@ -123,18 +156,19 @@ class Trajectories:
             {"lengths": self.lengths, "widths": np.array(self.widths), "margin": np.array(self.margin)}
             | {f"constants.{name}": value for name, value in self.constants.items()}
             | {f"series.{name}": value for name, value in self.series.items()}
+            | {f"shared.{name}": value for name, value in self.shared.items()}
+            | ({} if self.recording is None else {"recording": self.recording})
         )
 
     @classmethod
     def from_arrays(cls, system: System, split: str, arrays: dict[str, np.ndarray]) -> Self:
-        constants, series = (
+        constants, series, shared = (
             {key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)}
-            for prefix in ("constants.", "series.")
+            for prefix in ("constants.", "series.", "shared.")
         )
         back, ahead = arrays["margin"].tolist()
-        return cls(
-            system, split, arrays["lengths"], constants, series, arrays["widths"].tolist(), (back, ahead)
-        )
+        lengths, widths, recording = arrays["lengths"], arrays["widths"].tolist(), arrays.get("recording")
+        return cls(system, split, lengths, constants, series, widths, (back, ahead), shared, recording)
 
 
 class Frames(Source):
@@ -154,6 +188,8 @@ class Frames(Source):
             return self.xp.asarray(self.data.constants[name][self.rows, None])
         if name in self.data.series:
             return self.xp.asarray(self.data.series[name][self.points])
+        if name in self.data.shared:
+            return self.xp.asarray(np.array(self.data.shared[name])[None, None])
         if name == "step":
             return self.xp.asarray(self.steps.astype(float))
         if name == "t":

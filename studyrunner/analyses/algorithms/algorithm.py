@@ -191,7 +191,7 @@ class Algorithm:
                     waiting += [(part[name].tree, True) for part in (self.local, self.start) if name in part]
                 elif self._is_derived(name):
                     waiting.append((self._system[name].tree, False))
-                elif name != "pi" and not (local and name in self.guesses):
+                elif name not in ("pi", *self.data.shared) and not (local and name in self.guesses):
                     found.add(name)
         return found
 

@@ -29,7 +29,8 @@ class Blocks:
         """The block (sample) of the windows that begin at `starts` of the trajectories `rows`."""
         folds = folds_of(data)
         if self.layout == "groups":  # dealt fold by fold, so that each group takes its share of each
-            return np.argsort(np.argsort(folds, kind="stable"))[rows] % self.count
+            firsts = np.unique(data.units, return_index=True)[1]
+            return np.argsort(np.argsort(folds[firsts], kind="stable"))[data.units[rows]] % self.count
         parts = np.zeros_like(rows) if self.layout == "stretches" else folds[rows]
         times, blocks = data.offsets[rows] + starts, np.zeros_like(rows)
         for part in np.unique(parts):
@@ -42,14 +43,14 @@ def possible_blocks(data: Trajectories) -> tuple[Blocks, ...]:
     """The ways to cut a split, the best first. The second is for an analysis that needs every fold."""
     if is_one_recording(data):
         return Blocks(STRETCHES, "stretches"), Blocks(STRETCHES, "stretches of each fold")
-    return (Blocks(min(GROUPS, len(data)), "groups"),)
+    return (Blocks(min(GROUPS, int(data.units.max()) + 1), "groups"),)
 
 
 def is_one_recording(data: Trajectories) -> bool:
     """Whether the split has no independent trajectories."""
-    return len(data) == 1
+    return len(data) == 1 or data.continuous
 
 
 def clusters(data: Trajectories, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """What a bootstrap resamples, as a label (sample): each window's trajectory, or its stretch of one recording."""
-    return Blocks(GROUPS, "stretches").of(data, rows, starts) if is_one_recording(data) else rows
+    return Blocks(GROUPS, "stretches").of(data, rows, starts) if is_one_recording(data) else data.units[rows]

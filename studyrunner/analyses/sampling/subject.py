@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from studyrunner.analyses.sampling.drawing import draw_windows
+from studyrunner.analyses.sampling.folds import in_folds
 from studyrunner.analyses.sampling.inputs import AnalysisInputs
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.errors import StepError
@@ -40,7 +41,7 @@ class Subject(AnalysisInputs):
         count = options.samples or min(
             options.windows, options.windows if last else max(200, POINTS // context)
         )
+        length = context + data.ahead + ahead
+        data = in_folds(data, length)
         build: Callable[[Any, Any], Samples] = functools.partial(Samples, self, options, data, context, last)
-        return draw_windows(
-            build, data, context + data.ahead + ahead, min(count, 96) if self.dry_run else count, self
-        )
+        return draw_windows(build, data, length, min(count, 96) if self.dry_run else count, self)

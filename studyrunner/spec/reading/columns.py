@@ -1,83 +1,41 @@
-"""Finding the header of a file of recordings, and which column each of the study's names means."""
+"""Which column of a file of recordings each of a study's names means."""
 
 from __future__ import annotations
 
-import csv
-import re
 import zipfile
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Sequence
 
 from studyrunner.errors import StepError, suggest
 from studyrunner.spec.fields import GIVEN, Invalid
-from studyrunner.spec.systems import System
+from studyrunner.spec.reading.header import Header, find_header, named, read_lines
+from studyrunner.spec.systems import Data, System, closure
 
-MAX_BYTES = 2_000_000_000
-_HEAD = 200  # lines searched for the header
-_NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*")
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    line: int  # of the header, from 0
-    headers: list[str]
+TIME, RECORDING = "t", "#"  # the names of the time and trajectory columns
 
 
-def decode(path: Path) -> str:
-    import charset_normalizer
-
-    if path.stat().st_size > MAX_BYTES:
-        raise StepError(f"{path.name} is larger than the limit of {MAX_BYTES:,} bytes")
-    encodings = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1.0).best()
-    if text is None:
-        raise StepError(f"{path.name} is not text. Save it as CSV or NPZ")
-    return str(text).removeprefix("\ufeff")
+def needed_names(system: System) -> set[str]:
+    """The names of the columns that decide what a model sees and how the recordings are split."""
+    tests = [split.where for split in system.splits.values() if split.where]
+    noise = [system.observation_noise] if system.observation_noise else []
+    definitions = system.definitions()
+    return closure([*system.observed, *tests, *noise], definitions) - {*definitions, *GIVEN}
 
 
-def layout(text: str, name: str) -> Layout:
-    """The header is the last line of words before the numbers start, under the separator that fits best."""
-    lines = re.split("\r\n|\r|\n", text[:1_000_000], maxsplit=_HEAD)[:_HEAD]
-    best: tuple[tuple[int, int], Layout] | None = None
-    for separator in ("\t", ";", "|", ",", " "):
-        try:
-            rows = [
-                next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
-                for line in lines
-            ]
-        except csv.Error:
-            continue
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        numeric = [index for index, row in enumerate(rows) if any(_NUMBER.fullmatch(cell) for cell in row)]
-        if not numeric:
-            continue
-        width = Counter(filled[index] for index in numeric).most_common(1)[0][0]
-        first = next(index for index in numeric if filled[index] == width)
-        # A data frame's index column has no header, so the header may be one short.
-        above = [i for i in range(first) if filled[i] >= max(1, width - 1) and i not in numeric]
-        if above:
-            line = next((i for i in reversed(above) if not _is_units(rows[i])), above[-1])
-            score = (sum(filled[index] == width for index in numeric) * min(width, 2), filled[line] > 1)
-            if best is None or score > best[0]:
-                best = (
-                    score,
-                    Layout(separator, line, [cell.strip().lstrip("#").strip() for cell in rows[line]]),
-                )
-    if best is None:
-        raise StepError(f"{name} needs a line of column names, and rows of numbers below it")
-    return best[1]
+def header_of(system: System, lines: Sequence[str]) -> Header:
+    """The header among the lines of the system's file. Columns that only analyses use have no say in it."""
+    data = system.data
+    assert data
+    renamed = {header: name for name, header in data.columns.items()} | data.columns
+    wanted = {renamed.get(name, name) for name in needed_names(system)}
+    wanted |= {header for header in (data.time, data.trajectory) if header}
+    return find_header(lines, sorted(wanted), data.path.path.name, data.header)
 
 
-def _is_units(row: list[str]) -> bool:
-    return all(re.fullmatch(r"\s*([(\[].*[)\]]|-*)\s*", cell) for cell in row)
-
-
-def headers(path: Path) -> list[str]:
+def _headers(system: System) -> list[str]:
+    assert system.data
+    path = system.data.path.path
     if path.suffix.lower() != ".npz":
-        return [header for header in layout(decode(path), path.name).headers if header]
+        return [name for name in header_of(system, read_lines(path)).names if name]
     try:
         with zipfile.ZipFile(path) as archive:
             return [name.removesuffix(".npy") for name in archive.namelist()]
@@ -85,38 +43,81 @@ def headers(path: Path) -> list[str]:
         raise StepError(f"{path.name} is not an NPZ file") from None
 
 
-def _fold(text: str) -> str:
-    return re.sub(r"\W+", "_", text.strip()).strip("_").casefold()
-
-
 def bind_columns(system: System, used: Collection[str]) -> dict[str, str]:
-    """Name: header, for each column that the study mentions. Case and spacing in headers do not matter.
-
-    The names `t` and `#` stand for the time and trajectory columns.
-    """
+    """Name: header, for each column that the `used` names or the system's `data` mention."""
     data = system.data
     assert data
-    present = headers(data.path.path)
+    headers, taken = _headers(system), {*system.definitions(), *GIVEN}
+    bound = _declared(data, headers, taken)
+    for name in sorted(set(used) - taken - bound.keys()):
+        if named(name, headers):
+            bound[name] = _find(name, headers, "path")
+    for name in data.angles.keys() - bound.keys():
+        bound[name] = _find(name, headers, "angles", name)
+    _check_hidden(system, used, [header for header in headers if header not in bound.values()])
+    return dict(sorted(bound.items()))
 
-    def find(name: str, *keys: str) -> str | None:
-        matches = [h for h in present if h == name] or [h for h in present if _fold(h) == _fold(name)]
-        if len(matches) > 1:
-            raise Invalid(f'"{name}" could be any of the columns {", ".join(matches)}. Rename one', "path")
-        if keys and not matches:
-            raise Invalid(f'unknown column "{name}". {suggest(name, present)}', *keys)
-        return matches[0] if matches else None
 
-    own = {*system.definitions(), *GIVEN}
-    folded = set(map(_fold, present))
-    bound = {name: find(name) for name in sorted(used) if name not in own and _fold(name) in folded}
-    for name, header in data.columns.items():
+def _find(name: str, headers: Sequence[str], *keys: str) -> str:
+    matches = named(name, headers)
+    if not matches:
+        raise Invalid(f'unknown column "{name}". {suggest(name, headers)}', *keys)
+    if len(matches) > 1:
+        raise Invalid(f'"{name}" could be any of the columns {", ".join(matches)}. Rename one', *keys)
+    return matches[0]
+
+
+def _declared(data: Data, headers: Sequence[str], taken: Collection[str]) -> dict[str, str]:
+    bound = {}
+    for key, header in data.columns.items():
         # Renamings are name: header, but one written the other way round can mean only one thing.
-        if find(header) is None and find(name):
-            name, header = header, name
-        if name in own:
-            raise Invalid(f'"{name}" is taken. Choose another name', "columns", name)
-        bound[name] = find(header, "columns", name)
-    for name, key in (("t", "time"), ("#", "trajectory")):
-        if header := getattr(data, key):
-            bound[name] = find(header, key)
-    return {name: header for name, header in bound.items() if header}
+        is_reversed = not named(header, headers) and bool(named(key, headers))
+        name, header = (header, key) if is_reversed else (key, header)
+        if name in taken:
+            raise Invalid(f'"{name}" is taken. Choose another name', "columns", key)
+        bound[name] = _find(header, headers, "columns", key)
+    if data.time:
+        bound[TIME] = _find(data.time, headers, "time")
+    if data.trajectory:
+        bound[RECORDING] = _find(data.trajectory, headers, "trajectory")
+    return bound
+
+
+def _check_hidden(system: System, used: Collection[str], unbound: Sequence[str]) -> None:
+    """Refuse a given name that looks like a column, as it would silently mean something else."""
+    assert system.data
+    has_time = system.data.time is not None
+    has_step = has_time or "dt" in system.model_fields_set
+    for name in GIVEN:
+        columns = named(name, unbound)
+        # Beside a declared time, a column T is a temperature; beside a declared step, a column dt repeats it.
+        is_settled = (name == "t" and has_time and "t" not in columns) or (name == "dt" and has_step)
+        if name in used and columns and not is_settled:
+            as_time = f"time: {columns[0]}, or " if name == "t" and not has_time else ""
+            raise Invalid(
+                f'{name} is a given name, and does not mean the column "{columns[0]}". Add {as_time}'
+                f"columns: {{my_{name}: {columns[0]}}}, and write my_{name} where you mean the column",
+                "path",
+            )
+    clocks = named("t", unbound) or named("time", unbound)
+    counting = sorted({"t", "dt"} & set(used))
+    if clocks and counting and not has_step:
+        raise Invalid(
+            f'{counting[0]} would count rows, and not follow the column "{clocks[0]}". If that is the time, '
+            f"add time: {clocks[0]}; if not, give the system a dt",
+            "path",
+        )
+
+
+def for_training(system: System, bound: dict[str, str]) -> tuple[System, dict[str, str]]:
+    """The system and its bound columns, without the columns that only analyses use."""
+    data = system.data
+    assert data
+    needed = needed_names(system) | {TIME, RECORDING}
+    kept = data.model_copy(
+        update={
+            "columns": {name: header for name, header in data.columns.items() if {name, header} & needed},
+            "angles": {name: unit for name, unit in data.angles.items() if name in needed},
+        }
+    )
+    return system.model_copy(update={"data": kept}), {name: bound[name] for name in bound if name in needed}

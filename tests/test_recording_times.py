@@ -1,0 +1,111 @@
+"""The time between a recording's points: measuring it, resampling, gaps, and angles that wrap."""
+
+import numpy as np
+import pytest
+
+from tests.test_recording_files import NO_TIME, body, read, refusal
+
+RESAMPLE = "systems.spring.data.resample=0.05"
+RUNS = "systems.spring.data.trajectory=run"
+
+
+def table(t, x):
+    return "t,x\n" + body(",", (t, x))
+
+
+def uneven(count=400):
+    return np.cumsum(np.random.default_rng(0).uniform(0.002, 0.018, count))
+
+
+def test_a_drifting_clock_is_even_and_a_change_of_rate_is_not():
+    t = np.cumsum(0.01 * (1 + 0.001 * np.linspace(-1, 1, 3000)))
+    assert read(table(t, np.sin(t))).shared["dt"] == pytest.approx(0.01, rel=1e-5)
+    t = np.cumsum(np.repeat([0.01, 0.011], 100))
+    assert "uneven" in refusal(table(t, np.sin(t)))
+
+
+def test_dt_beside_time_must_agree():
+    t = np.round(np.arange(60) / 30, 3)
+    assert read(table(t, np.sin(t)), "systems.spring.dt=1/30").shared["dt"] == 1 / 30
+    assert "apart, but dt is 0.04" in refusal(table(t, np.sin(t)), "systems.spring.dt=0.04")
+
+
+def test_only_what_differs_between_recordings_is_a_drawn_parameter():
+    def runs(steps):
+        rows = [
+            (run, round(dt * k, 3), np.sin(run + k), 2)
+            for run, dt in enumerate(steps)
+            for k in range(9 + run)
+        ]
+        return "run,t,x,mass\n" + body(",", zip(*rows, strict=True))
+
+    sets = (RUNS, "systems.spring.quantities={weight: 9.8 * mass}")
+    timed = read(runs([1 / 30] * 4), *sets)
+    given = read(runs([1 / 30] * 4), *sets, NO_TIME, "systems.spring.dt=1/30")
+    assert not timed.constants and not given.constants
+    assert timed.shared == pytest.approx(given.shared, rel=2e-3)
+    assert read(runs([0.1, 0.1, 0.2, 0.2]), *sets).constants["dt"] == pytest.approx([0.1, 0.1, 0.2, 0.2])
+
+
+def test_resampling_even_times_keeps_every_kth_row_exactly():
+    t = np.round(np.arange(500) / 100, 2)
+    x = np.random.default_rng(0).normal(size=500)
+    np.testing.assert_array_equal(read(table(t, x), RESAMPLE).series["x"], x[::5])
+    np.testing.assert_array_equal(
+        read(table(t, x), RESAMPLE, NO_TIME, "systems.spring.dt=0.01").series["x"], x[::5]
+    )
+
+
+def test_resampling_uneven_times_is_exact_for_a_line_and_of_second_order():
+    t = uneven()
+    assert "add resample:" in refusal(table(t, t))
+    line = read(table(t, 3 * t + 1), RESAMPLE)
+    np.testing.assert_allclose(line.series["x"], 3 * line.series["t"] + 1, atol=1e-4)
+    np.testing.assert_allclose(np.diff(line.series["t"]), line.shared["dt"])
+    errors = []
+    for rate in (1, 4):
+        data = read(table(t, np.sin(rate * t)), RESAMPLE)
+        errors.append(np.abs(data.series["x"] - np.sin(rate * data.series["t"])).mean())
+    assert errors[0] < 1e-4 and errors[1] / errors[0] == pytest.approx(16, rel=0.3)
+
+
+def test_no_later_sample_reaches_an_earlier_point_and_a_jump_does_not_overshoot():
+    t = uneven()
+    grid = read(table(t, np.sin(t)), RESAMPLE).series["t"]
+    jumped = read(table(t, (t > grid[30]).astype(float)), RESAMPLE).series["x"]
+    np.testing.assert_array_equal(jumped, np.arange(len(grid)) > 30)
+    assert np.interp(grid[30], t, t > grid[30]) > 0  # as interpolation would have it
+
+
+def test_a_long_gap_starts_a_new_trajectory_and_a_short_one_is_bridged():
+    t = np.round(np.arange(100) * 0.05, 2)
+    kept = np.delete(t, [20, *range(50, 60)])
+    for content in (table(kept, 2 * kept), table(t, np.where(np.isin(t, kept), 2 * t, np.nan))):
+        data = read(content, RESAMPLE)
+        assert data.lengths.tolist() == [50, 40] and data.recording.tolist() == [0, 0]
+        np.testing.assert_allclose(data.series["x"], 2 * data.series["t"])
+
+
+def test_resampling_neither_invents_points_nor_merges_recordings():
+    t = uneven()
+    assert "recorded only about every" in refusal(table(t, t), "systems.spring.data.resample=0.002")
+    twice = np.concatenate([t, t + 0.001])
+    assert "line 402: the time goes back" in refusal(table(twice, twice), RESAMPLE)
+    assert "several values at one time" in refusal(table(t.repeat(2), np.arange(800)), RESAMPLE)
+
+
+@pytest.mark.parametrize(("unit", "turn"), [("radians", 2 * np.pi), ("degrees", 360)])
+def test_an_angle_that_wraps_is_made_continuous_about_one_centre(unit, turn):
+    t = np.arange(100) / 10
+    swings = [turn * (0.5 + sign * 0.1 * np.cos(t)) for sign in (1, -1)]
+    wrapped = (np.concatenate(swings) + turn / 2) % turn - turn / 2
+    content = "run,t,x\n" + body(",", (np.repeat([1, 2], 100), np.tile(t, 2), wrapped))
+    assert f"angles: {{x: {unit}}}" in refusal(content, RUNS)
+    offsets = read(content, RUNS, f"systems.spring.data.angles={{x: {unit}}}").series["x"] - np.concatenate(
+        swings
+    )
+    np.testing.assert_allclose(offsets, turn * round(offsets[0] / turn), atol=1e-9)
+    np.testing.assert_array_equal(
+        read(content, RUNS, "systems.spring.data.angles={x: wrapped}").series["x"], wrapped
+    )
+    read(table(t, 5.0 * (t > 4) + 0.01 * np.sin(t)))  # a step of another size is no angle
