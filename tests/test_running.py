@@ -110,7 +110,8 @@ def test_changed_recordings_and_weights_change_the_keys():
     rewrite("w.pt", "1", "2")
     second = step_keys()
     rewrite("r.csv", "0.1,", "0.2,")
-    assert first[:2] == second[:2] and not set(first[2:]) & set(second) and not set(second) & set(step_keys())
+    assert set(first) & set(second) == {key for key in first if key.startswith("simulate")}
+    assert not set(second) & set(step_keys())
 
 
 def test_a_model_that_diverges_leaves_a_gap_and_the_rest_finish():
