@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from studyrunner.errors import StepError
+from studyrunner.models.architectures.attention import attend
 from studyrunner.models.architectures.layers import Pass
-from studyrunner.models.architectures.transformer import attend
 from studyrunner.models.causality import check_causal
 from studyrunner.models.training.trainer import initial
 from studyrunner.models.weights import save_weights
@@ -54,7 +54,7 @@ def test_a_block_agrees_with_torchs_encoder_layer():
     )
     x = torch.randn(3, 6, 8)
     torch.testing.assert_close(
-        block(x, Pass(), "0", None), theirs(x, torch.nn.Transformer.generate_square_subsequent_mask(6))
+        block(x, Pass(), 0, None), theirs(x, torch.nn.Transformer.generate_square_subsequent_mask(6))
     )
 
 
@@ -65,7 +65,7 @@ def test_architectures_are_causal_and_fire_their_declared_sites(architecture, fe
     model, seen = network(f"models.small.architecture={architecture}", f"systems.spring.{feed}", *predict), {}
     check_causal(model, obs())
     full = model(obs(), Pass(lambda site, value: seen.setdefault(site, value)))
-    assert list(seen) == model.sites and all(value.shape[:2] == (5, 4) for value in seen.values())
+    assert list(seen) == model.all_sites and all(value.shape[:2] == (5, 4) for value in seen.values())
     torch.testing.assert_close(model(obs(), Pass(keep=1)), full[:, -1:], atol=1e-5, rtol=0)
 
 

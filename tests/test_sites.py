@@ -49,12 +49,15 @@ def test_gradients_by_edits_of_all_sites_agree_with_finite_differences(kind, las
     def edited(sizes):
         edits = {
             site: lambda value, size=size: value + size * torch.cos(value + normal(value.shape[2]))
-            for site, size in zip(model.sites, sizes, strict=True)
+            for site, size in zip(model.all_sites, sizes, strict=True)
         }
-        output = model.run(obs, read=model.sites[-1:], edit=edits, last=last)
-        return torch.cat([output.pred.flatten(), output.sites[model.sites[-1]].flatten()])
+        output = model.run(obs, read=model.all_sites[-1:], edit=edits, last=last)
+        return torch.cat([output.pred.flatten(), output.sites[model.all_sites[-1]].flatten()])
 
-    sizes, step = 0.1 * normal(len(model.sites)), 1e-6 * torch.eye(len(model.sites), dtype=torch.float64)
+    sizes, step = (
+        0.1 * normal(len(model.all_sites)),
+        1e-6 * torch.eye(len(model.all_sites), dtype=torch.float64),
+    )
     differences = torch.stack([(edited(sizes + h) - edited(sizes - h)) / 2e-6 for h in step])
     weights = normal(differences.shape[1])
     (gradient,) = torch.autograd.grad(edited(sizes.requires_grad_()) @ weights, sizes)
@@ -65,28 +68,28 @@ def test_gradients_by_edits_of_all_sites_agree_with_finite_differences(kind, las
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_shortened_pass_gives_the_values_of_a_whole_one(kind):
     model, obs = network(*KINDS[kind]), normal(3, 4, 2)
-    edit = {model.sites[0]: torch.sin}
-    whole, last = model.run(obs, model.sites, edit), model.run(obs, model.sites, edit, last=True)
+    edit = {model.all_sites[0]: torch.sin}
+    whole, last = model.run(obs, model.all_sites, edit), model.run(obs, model.all_sites, edit, last=True)
     assert not torch.allclose(whole.pred, model(obs)) and torch.equal(model.run(obs).pred, model(obs))
     torch.testing.assert_close(last.pred, whole.pred[:, -1:])
-    for site in model.sites:
+    for site in model.all_sites:
         torch.testing.assert_close(last.sites[site], whole.sites[site][:, -1:])
         assert torch.equal(model.read(obs, [site], edit)[site], whole.sites[site])
-    model.read(obs, model.sites[:1], {model.sites[-1]: lambda value: pytest.fail("the pass went on")})
+    model.read(obs, model.all_sites[:1], {model.all_sites[-1]: lambda value: pytest.fail("the pass went on")})
 
 
 def test_a_site_is_on_the_stream_if_fixing_it_fixes_the_prediction():
     model, obs = network("models.small.architecture.layers=2"), normal(3, 4, 2)
-    for site in model.sites:
+    for site in model.all_sites:
         pred = model.run(obs, edit={site: lambda value: value[:1]}).pred
         assert torch.allclose(pred[0], pred[1]) == (site in model.stream_sites)
-    for twin in (copy.deepcopy(model.sites), pickle.loads(pickle.dumps(model.sites))):
-        assert [site.kind for site in twin] == [site.kind for site in model.sites]
+    for twin in (copy.deepcopy(model.all_sites), pickle.loads(pickle.dumps(model.all_sites))):
+        assert [site.kind for site in twin] == [site.kind for site in model.all_sites]
 
 
 def test_the_neurons_are_those_between_the_layers_of_the_mlp():
     model = network()
-    sites, block = model.run(normal(3, 4, 2), model.sites).sites, model.core.blocks[0]
+    sites, block = model.run(normal(3, 4, 2), model.all_sites).sites, model.core.blocks[0]
     neurons = functional.gelu(block.mlp_in(block.mlp_norm(sites["0.attn_resid"])))
     torch.testing.assert_close(sites["0.mlp_hidden"], neurons)
     torch.testing.assert_close(sites["0.mlp"], block.mlp_out(neurons))

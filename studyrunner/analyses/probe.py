@@ -43,7 +43,8 @@ def powers(values: Tensor, mask: Tensor, degree: int) -> Tensor:
 
 def analyse(subject: Subject, options: Probe) -> Findings:
     samples = subject.samples(options)
-    targets, sites = targets_of(samples, options), matching(options.sites or ["*"], subject.network.sites)
+    targets, network = targets_of(samples, options), subject.network
+    sites = matching(options.sites, network.all_sites) if options.sites else [*network.sites]
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
     real, controls = read_with_controls(samples, y, sites, options.degree, options.in_sample)

@@ -86,8 +86,6 @@ class _Comparison:
 
         network = self.network
         predictions = network.raw(network.encode(windows).to(network.device), Pass(tap))
-        if silent := [site for site in network.sites if site not in sites]:
-            raise StepError(f'the site "{silent[0]}" is declared, and never passed to run.tap', silent[0])
         return [value.cpu() for value in (predictions, *(sites[site] for site in network.sites))]
 
     def _moved(self, before: Tensor, after: Tensor, protected: Tensor) -> bool:

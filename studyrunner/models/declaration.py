@@ -24,7 +24,7 @@ def check_declaration(network: Network, obs: Tensor) -> None:
 
         out = network.backbone(x, Pass(tap))
         _check_output(network, x, out)
-        for site in network.sites:
+        for site in network.all_sites:
             _check_site(site, x, shapes.get(site))
         return out
 

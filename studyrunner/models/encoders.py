@@ -23,6 +23,21 @@ def select(value: Tensor, axis: int, indices: list[int]) -> Tensor:
 
 
 @dataclass(frozen=True)
+class Pattern:
+    """Attention `weights` (..., head, position, key), with the key that each position's query sits at."""
+
+    weights: Tensor
+    queries: Tensor
+
+    @classmethod
+    def of(cls, weights: Tensor, stride: int = 1) -> Pattern:
+        """From weights (batch, head, query, key) whose last query sits at the last key: every `stride`-th query."""
+        count, keys = weights.shape[2:]
+        first = (count - 1) % stride
+        return cls(weights[:, :, first::stride], torch.arange(keys - count + first, keys, stride))
+
+
+@dataclass(frozen=True)
 class Encoder:
     """One position for each step, which holds all its `features`: as numbers, or one-hot in their `bins`."""
 
@@ -52,6 +67,10 @@ class Encoder:
         """The observations (batch, time, entry) that are new to a site at each step."""
         return obs
 
+    def pattern(self, weights: Tensor) -> Pattern:
+        """A backbone's attention weights (batch, head, query, key), for each window and each position of its sites."""
+        return Pattern.of(weights)
+
     def _embedded(self, x: Tensor) -> Tensor:
         return self.bins.one_hot(x) if self.bins else x[..., None]
 
@@ -71,6 +90,10 @@ class SeriesEncoder(Encoder):
 
         series = self._apart(self._embedded(x))
         return self._together(backbone(series, run if run.tap is untapped else replace(run, tap=tap)))
+
+    def pattern(self, weights: Tensor) -> Pattern:
+        """The mean over the features."""
+        return Pattern.of(weights.unflatten(0, (-1, self.features)).mean(1))
 
     def _apart(self, value: Tensor) -> Tensor:
         """From (batch, position, feature, unit) to (batch x feature, position, unit)."""
@@ -114,6 +137,10 @@ class TokenEncoder(Encoder):
     def visible(self, obs: Tensor) -> Tensor:
         """Grouped as the sites are, so that a step's last target is not among them."""
         return self._by_step(self._tokens(obs[..., None])).flatten(2)
+
+    def pattern(self, weights: Tensor) -> Pattern:
+        """A step's query is the last token read for it."""
+        return Pattern.of(weights, self.features)
 
     def _tokens(self, x: Tensor) -> Tensor:
         return functional.pad(x.flatten(1, 2), (0, 0, self._lead, -self._unread))

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.models.architectures.layers import Pass, scaled, untapped
+from studyrunner.models.architectures.layers import Layer, Pass, scaled, untapped
 from studyrunner.models.bins import Bins
 from studyrunner.models.copying import duplicate
-from studyrunner.models.encoders import encoder_for
+from studyrunner.models.encoders import Pattern, encoder_for
 from studyrunner.models.heads import head_for
 from studyrunner.models.hooks import AllRead, Edit, Hooks, Output
 from studyrunner.models.normalisation import normalisation
@@ -42,6 +42,7 @@ class Network(nn.Module):
     def __init__(self, model: Model, train: Trajectories, seed: int, purpose: str = "weights") -> None:
         super().__init__()
         self.model, self.sites = model, model.sites
+        self.all_sites = model.all_sites  # with single heads
         self.predicted = train.predicted
         for name, value in normalisation(model, train).items():
             self.register_buffer(name, torch.from_numpy(value))
@@ -123,10 +124,16 @@ class Network(nn.Module):
             self(obs, Pass(hooks, keep=1 if last else None))
         return hooks.seen
 
+    def attention(self, obs: Tensor) -> dict[Layer, Pattern]:
+        """Each attention layer's weights on these windows. It is empty unless the architecture `attends`."""
+        weights: dict[Layer, Tensor] = {}
+        self(obs, Pass(attended=weights.__setitem__))
+        return {layer: self.encoder.pattern(own) for layer, own in weights.items()}
+
     def _hooks(self, read: Collection[str], edit: Mapping[str, Edit], last: bool, stop: bool) -> Hooks:
-        if unknown := {*read, *edit}.difference(self.sites):
+        if unknown := {*read, *edit}.difference(self.all_sites):
             name = min(unknown)
-            raise StepError(f'unknown site "{name}". {suggest(name, self.sites)}')
+            raise StepError(f'unknown site "{name}". {suggest(name, self.all_sites)}')
         return Hooks(read, edit, last, stop)
 
     def precise(self) -> Network:

@@ -82,7 +82,8 @@ class Probing(Analysis):
     """An analysis that fits probes at each site."""
 
     sites: Texts | None = option(
-        None, "Where to read; `'*.attn'` is that site in every layer. By default, everywhere."
+        None,
+        "Where to read; `'*.attn'` is that site in every layer. By default, everywhere but single heads.",
     )
     protocol: Literal["held_out", "published"] = option(
         "held_out",

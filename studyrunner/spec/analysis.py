@@ -102,7 +102,7 @@ class Analysis(Plugin):
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:
         """The values of its coordinates, where they are known before it runs."""
         return {
-            "site": model.architecture.site_names(),
+            "site": model.sites,
             "split": self.split_names(),
             "lag": range(model.context),
         }

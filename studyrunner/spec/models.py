@@ -61,6 +61,7 @@ class Architecture(Plugin):
 
     group: ClassVar[str] = "architectures"
     freezes: ClassVar[bool] = False  # whether it has an equivalent linear map
+    attends: ClassVar[bool] = False  # whether it gives its attention weights to `run.attended`
     differentiable: ClassVar[bool] = True  # whether its outputs have a derivative by its inputs
 
     def site_names(self) -> list[str]:
@@ -96,6 +97,7 @@ class Transformer(Architecture, name="transformer"):
 
     implementation = "studyrunner.models.architectures.transformer"
     freezes = True
+    attends = True
 
     layers: Whole = option(2, "Blocks of attention and MLP.", ge=1, le=128)
     width: Whole = option(32, "The residual stream's size. The MLPs are four times as wide.", ge=1, le=8192)
@@ -117,6 +119,7 @@ class Transformer(Architecture, name="transformer"):
         sites = ["embed"]
         for layer in range(self.layers):
             sites += [
+                *(Site(f"{layer}.head.{head}", "head") for head in range(self.heads)),
                 Site(f"{layer}.attn", "branch"),
                 Site(f"{layer}.attn_resid"),
                 Site(f"{layer}.mlp_hidden", "neurons"),
@@ -270,9 +273,14 @@ class Model(Spec):
         return self
 
     @property
-    def sites(self) -> list[Site]:
+    def all_sites(self) -> list[Site]:
         """Its architecture's sites, in the order of the computation."""
         return [Site.of(name) for name in self.architecture.site_names()]
+
+    @property
+    def sites(self) -> list[Site]:
+        """Those that are read by default: all but single heads, whose sum is a site already."""
+        return [site for site in self.all_sites if site.kind != "head"]
 
     @property
     def differentiable(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
-Kind = Literal["stream", "branch", "neurons"]
+Kind = Literal["stream", "branch", "neurons", "head"]
 
 
 class Site(str):
@@ -18,6 +18,7 @@ class Site(str):
     - `stream`: on the main stream, which carries all that later layers get (a residual stream, a hidden state).
     - `branch`: a layer's output that is added to the stream.
     - `neurons`: inside such a layer.
+    - `head`: one attention head's output. Only patching, and an analysis that lists it, goes there.
 
     `steps` says how it lines up with time: the steps that each of its positions covers. That is 1 for a
     value at every step, the patch size for patches, of which the last ends with the window, and None for

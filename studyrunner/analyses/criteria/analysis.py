@@ -44,7 +44,7 @@ def random_functions(samples: Samples, count: int) -> Tensor:
 def analyse(subject: Subject, options: Criteria) -> Findings:
     samples, in_sample = subject.samples(options), options.in_sample
     network = subject.network
-    sites = matching(options.sites, network.sites) if options.sites else network.layer_sites
+    sites = matching(options.sites, network.all_sites) if options.sites else network.layer_sites
     targets = Targets(samples, intermediates(samples))
     y, findings = targets.values, Findings(notes=targets.notes)
     trained = read(samples, y, sites, in_sample=in_sample)

@@ -29,7 +29,7 @@ class Activations:
         self, network: Network, windows: Windows, sites: Collection[str] = ()
     ) -> Iterator[tuple[slice, Output]]:
         """Each chunk of the windows, with the network's predictions and at least these sites, on the CPU."""
-        for site in network.sites:
+        for site in network.all_sites:
             if site in sites and site.steps != 1 and not windows.last:
                 raise StepError(f'the site "{site}" has no value for each step; use position: last')
         for part in windows.chunks():

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Tap = Callable[[str, Tensor], Tensor]
+Layer = int | str  # an attention layer's number, or its name
 
 
 def untapped(site: str, value: Tensor) -> Tensor:
@@ -20,7 +21,8 @@ def untapped(site: str, value: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Pass:
     """`tap(site, value)` sees every site, and what it returns goes on in its place. `keep` says that only
-    that many outputs at the end are wanted.
+    that many outputs at the end are wanted. `attended(layer, weights)`, if given, asks for each attention
+    layer's weights (batch, head, query, key).
 
     Giving `bias` and `positional`, each a tensor of ones (batch, 1, 1), freezes the pass: nonlinear factors
     are detached and every constant is multiplied by one of the two. The output is then linear in the input
@@ -31,11 +33,19 @@ class Pass:
     keep: int | None = None
     bias: Tensor | None = None
     positional: Tensor | None = None
+    attended: Callable[[Layer, Tensor], None] | None = None
 
     @property
     def frozen(self) -> bool:
         """Whether the pass is the equivalent linear map."""
         return self.bias is not None
+
+
+def tap_heads(tap: Tap, layer: Layer, heads: Tensor) -> Tensor:
+    """A layer's heads (batch, time, head, unit), after each has passed through its own site."""
+    if tap is untapped:
+        return heads
+    return torch.stack([tap(f"{layer}.head.{index}", head) for index, head in enumerate(heads.unbind(2))], 2)
 
 
 def scaled(constant: Tensor, gate: Tensor | None) -> Tensor:

@@ -10,6 +10,8 @@ from studyrunner.spec.models import MLP
 
 
 class Core(nn.Module):
+    """At each position, an MLP on the last `context` steps, with zeros before the window's start."""
+
     def __init__(self, options: MLP, features: int, outputs: int, context: int) -> None:
         super().__init__()
         self.context, self.activation, self.sites = context, options.activation, options.site_names()
@@ -18,6 +20,7 @@ class Core(nn.Module):
         self.head = nn.Linear(options.width, outputs, options.bias)
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
+        """From (batch, time, features) to (batch, time, outputs), or only the last `run.keep` positions."""
         windows = functional.pad(x, (0, 0, self.context - 1, 0)).unfold(1, self.context, 1)
         x = windows[:, -(run.keep or 0) :].flatten(2)  # (batch, time, feature x lag)
         for site, layer in zip(self.sites, self.hidden, strict=True):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from studyrunner.models.architectures.layers import Pass, activate, linear, normalise, scaled
+from studyrunner.models.architectures.attention import attend, attention_weights
+from studyrunner.models.architectures.layers import Pass, activate, linear, normalise, scaled, tap_heads
 from studyrunner.spec.models import Transformer
 
 
 class Block(nn.Module):
+    """Attention and then an MLP, each added to the residual stream."""
+
     def __init__(self, options: Transformer) -> None:
         super().__init__()
         width, bias = options.width, options.bias
@@ -24,22 +25,27 @@ class Block(nn.Module):
         self.mlp_in = nn.Linear(width, 4 * width, bias)
         self.mlp_out = nn.Linear(4 * width, width, bias)
 
-    def forward(self, x: Tensor, run: Pass, name: str, keep: int | None) -> Tensor:
+    def forward(self, x: Tensor, run: Pass, layer: int, keep: int | None) -> Tensor:
+        """The residual stream (batch, time, width) after this block, or its last `keep` positions."""
         qkv = linear(self.qkv, normalise(self.attn_norm, x, run), run)
-        q, k, v = qkv.unflatten(2, (3, self.heads, -1)).unbind(2)  # (batch, time, head, feature)
+        q, k, v = qkv.unflatten(2, (3, self.heads, -1)).unbind(2)  # (batch, time, head, unit)
         if keep:
             q, x = q[:, -keep:], x[:, -keep:]
         if run.frozen:
             q, k = q.detach(), k.detach()
-        x = x + run.tap(f"{name}.attn", linear(self.attn_out, attend(q, k, v).flatten(2), run))
-        x = run.tap(f"{name}.attn_resid", x)
+        if run.attended:
+            run.attended(layer, attention_weights(q, k))
+        heads = tap_heads(run.tap, layer, attend(q, k, v))
+        x = x + run.tap(f"{layer}.attn", linear(self.attn_out, heads.flatten(2), run))
+        x = run.tap(f"{layer}.attn_resid", x)
         hidden = activate(self.activation, linear(self.mlp_in, normalise(self.mlp_norm, x, run), run), run)
-        hidden = run.tap(f"{name}.mlp_hidden", hidden)
-        x = x + run.tap(f"{name}.mlp", linear(self.mlp_out, hidden, run))
-        return run.tap(f"{name}.mlp_resid", x)
+        x = x + run.tap(f"{layer}.mlp", linear(self.mlp_out, run.tap(f"{layer}.mlp_hidden", hidden), run))
+        return run.tap(f"{layer}.mlp_resid", x)
 
 
 class Core(nn.Module):
+    """An embedding with learned positions, the blocks, and a linear readout."""
+
     def __init__(self, options: Transformer, features: int, outputs: int, context: int) -> None:
         super().__init__()
         self.embed = nn.Linear(features, options.width, options.bias)
@@ -57,12 +63,13 @@ class Core(nn.Module):
                     )
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
+        """From (batch, time, features) to (batch, time, outputs), or only the last `run.keep` positions."""
         x = run.tap(
             "embed", linear(self.embed, x, run) + scaled(self.positions[: x.shape[1]], run.positional)
         )
         for index, block in enumerate(self.blocks):
             # Nothing attends to the last block's outputs, so it computes only those that are wanted.
-            x = block(x, run, str(index), run.keep if index == len(self.blocks) - 1 else None)
+            x = block(x, run, index, run.keep if index == len(self.blocks) - 1 else None)
         return linear(self.head, run.tap("final", normalise(self.final_norm, x, run)), run)
 
 
@@ -71,30 +78,3 @@ build = Core
 
 def _norm(options: Transformer) -> nn.LayerNorm | None:
     return nn.LayerNorm(options.width, bias=options.bias) if options.norm == "layer" else None
-
-
-@functools.cache  # a recorded step points at these, so none may be dropped
-def _mask(queries: int, keys: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    return torch.full((queries, keys), -math.inf, dtype=dtype).triu(keys - queries + 1).to(device)
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """Causal attention, where the queries are the last positions. All are (batch, time, head, feature).
-
-    The fused kernel is the fastest only for long contexts.
-    """
-    (batch, queries, heads, size), keys = q.shape, k.shape[1]
-    if keys > 160:
-        past = None if queries == keys else _mask(queries, keys, q.dtype, q.device)
-        return functional.scaled_dot_product_attention(
-            q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), past, is_causal=past is None
-        ).transpose(1, 2)
-    mask = _mask(queries, keys, q.dtype, q.device)
-    if keys <= 4:
-        # Products of 2 x 2 matrices, and a softmax along a short last axis, do not vectorise.
-        scores = (q[:, :, None] * k[:, None]).sum(-1).permute(2, 1, 0, 3)  # (key, query, batch, head)
-        weights = torch.add(mask.T[..., None, None], scores, alpha=size**-0.5).softmax(0)
-        return (weights.permute(2, 1, 0, 3)[..., None] * v[:, None]).sum(2)
-    q, k, v = (part.transpose(1, 2) for part in (q, k, v))
-    weights = torch.baddbmm(mask, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=size**-0.5).softmax(-1)
-    return torch.bmm(weights, v.flatten(0, 1)).unflatten(0, (batch, heads)).transpose(1, 2)
