@@ -201,3 +201,15 @@ def test_any_study_can_name_call_extend_or_replace_one():
     assert "needs the state v to be observed" in refusal(
         named % "euler", "systems.spring.observe=[x]", text=PENDULUM
     )
+
+
+def test_in_a_rollout_a_hypothesis_that_adapts_has_a_result_beside_each_model():
+    sets = (
+        "analyses={drift: {type: rollout, hypotheses: [least_squares, euler]}}",
+        "models.long={like: small, context: 9}",
+    )
+    loaded = study(*sets, text=PENDULUM)
+    labels = [[h.label for h in loaded.hypotheses_of(loaded.analyses[0].spec, m.spec)] for m in loaded.models]
+    assert labels == [["euler", f"least_squares (beside={name})"] for name in ("small", "long")]
+    claim = """claims.holds={value: "drift.final_error(hypothesis='least_squares')", below: 1}"""
+    assert "beside='small'" in refusal(*sets, claim, text=PENDULUM)

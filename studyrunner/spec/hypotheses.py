@@ -48,10 +48,10 @@ class Hypothesis(Spec):
         return self.define | self.intermediates
 
     @property
-    def learns(self) -> bool:
-        """Whether it has memory, fitted constants or recall."""
-        recalls = any("recall" in expr.calls for _, expr in self.expressions())
-        return bool(self.start or self.fit or recalls)
+    def adapts(self) -> bool:
+        """Whether it depends on the model that it runs beside: on its context, or through fitted constants."""
+        calls = {call for _, expr in self.expressions() for call in expr.calls}
+        return bool(self.start or self.fit or calls & {"recall", "context"})
 
     def obstacle(self, model: Model, system: System) -> str | None:
         """Why it does not apply to this model of this system; None if it does."""

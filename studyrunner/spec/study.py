@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, StrictBool, model_validator
@@ -144,8 +144,17 @@ class Study:
         return [h for h in self.hypotheses if not (system and h.spec.obstacle(model, system))]
 
     def hypotheses_of(self, analysis: Analysis, model: Model) -> list[Variant[Hypothesis]]:
-        """The hypotheses that this analysis holds against this model."""
-        return [h for h in self.hypotheses_for(model) if analysis.uses(h.name, h.spec)]
+        """The hypotheses that this analysis holds against this model.
+
+        Where a hypothesis has results of its own, as in a rollout, one that adapts to the model has them for
+        each of several models, under the coordinate `beside`.
+        """
+        used = [h for h in self.hypotheses_for(model) if analysis.uses(h.name, h.spec)]
+        contend = any(metric.per == "contender" for metric in analysis.metric_table().values())
+        if not contend or not any(h.spec.adapts for h in used) or len(self.models_of(analysis)) == 1:
+            return used
+        beside = {"beside": next(variant.label for variant in self.models if variant.spec is model)}
+        return [replace(h, coordinates=h.coordinates | beside) if h.spec.adapts else h for h in used]
 
     def groups_of(self, analysis: Analysis) -> dict[str, list[Variant[Model]]]:
         """The sets of models that are compared as a sweep: each swept model, and each system's others together."""

@@ -13,10 +13,11 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Scope, Source
 from studyrunner.expr.functions import OPERATORS, describe, entries, expm
 from studyrunner.spec.equations import equation_arguments, hidden_velocities
+from studyrunner.systems.solvers import DormandPrince
 from studyrunner.systems.trajectories import Trajectories
 
-TOLERANCE = 1e-8  # of one step of the integrator, in deviations of each entry of the state
-MOST_STEPS = 256  # of the integrator, between two points
+TOLERANCE = 1e-7  # for a step's estimated error, in deviations of each entry; the true one is far smaller
+MOST_STEPS = 64  # of the integrator, between two points
 MOST_SHOTS = 30  # at the velocity that joins two positions
 USELESS = 1e-3  # an error in the same unit, beyond which a result is given up as not a number
 NUDGE = 1e-4  # of dt, for the derivative of the rate
@@ -119,26 +120,29 @@ class Equations:
         return self._integrated(state, span)
 
     def _integrated(self, state: Tensor, span: Tensor) -> Tensor:
-        """The state after `span`, by Dormand and Prince's fifth-order method with a step size for each sample."""
-        from scipy.integrate import RK45 as method
-
-        slope = self._derivative(state, self.t)
-        state = state.expand_as(slope)
-        done, share = torch.zeros_like(slope[..., 0]), torch.full_like(slope[..., 0], 0.5)  # of the span
+        """The state after `span`, with a step size for each sample. Step sizes carry no gradient."""
+        done = torch.zeros_like(state[..., 0] + span)  # the share of the span that lies behind
+        share = 1 - done  # and that of the next step
         while (done < 1).any():
             share = share.minimum(1 - done)
-            step, slopes = (share * span)[..., None], [slope]
-            for weights, node in zip([*method.A[1:], method.B], [*method.C[1:], 1.0], strict=True):
-                new = state + step * _blend(weights, slopes)
-                slopes.append(self._derivative(new, self.t + (done + node * share) * span))
-            error = (step * _blend(method.E, slopes) / self.unit).detach().abs().amax(2).nan_to_num(math.inf)
-            lost = ~state.isfinite().all(2) | ((share <= 1 / MOST_STEPS) & (error > USELESS))
-            taken = (error <= TOLERANCE) | (share <= 1 / MOST_STEPS)
+            new, error = self._step(state, self.t + done * span, share * span)
+            is_smallest = share <= 1 / MOST_STEPS
+            taken = (error <= TOLERANCE) | is_smallest
+            lost = ~state.isfinite().all(2) | (is_smallest & (error > USELESS))
             state = torch.where(lost[..., None], torch.nan, torch.where(taken[..., None], new, state))
-            slope = torch.where(taken[..., None], slopes[-1], slope)
             done = torch.where(lost | (taken & (share >= 1 - done)), 1, done + share * taken)
-            share = (share * (0.9 * (TOLERANCE / error) ** 0.2).clamp(0.2, 5)).clamp(min=1 / MOST_STEPS)
+            growth = (0.9 * (TOLERANCE / error) ** (1 / 6)).clamp(0.2, 5)
+            share = (share * growth).clamp(min=1 / MOST_STEPS)
         return state
+
+    def _step(self, state: Tensor, t: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """One step of the simulator's explicit method, and its error (sample, time) in the worst entry."""
+        method, slopes = DormandPrince, [self._derivative(state, t)]
+        for c, a in zip(method.c[1:].tolist(), method.a, strict=True):
+            slopes.append(self._derivative(state + h[..., None] * _blend(a, slopes), t + c * h))
+        with torch.no_grad():
+            error = (h[..., None] * _blend(method.e5, slopes) / self.unit).abs().amax(2).nan_to_num(math.inf)
+        return state + h[..., None] * _blend(method.b, slopes), error
 
     def _shot(self, state: Tensor, before: Tensor) -> Tensor:
         """The state with the hidden velocities that, run backwards for a step, lead to the observation `before`."""
@@ -152,7 +156,7 @@ class Equations:
                 ]
             change = entries(torch, *changes.values())
             state, miss = state + change, (change.detach() / self.unit).abs().amax(2, keepdim=True)
-            if not (miss > 100 * TOLERANCE).any():
+            if not (miss > 10 * TOLERANCE).any():
                 break
         return torch.where(miss > USELESS, torch.nan, state)
 
@@ -168,6 +172,6 @@ def unpacked(flat: Tensor, shapes: Mapping[str, Sequence[int]]) -> dict[str, Ten
 
 def _blend(weights: np.ndarray, slopes: list[Tensor]) -> Tensor:
     total = float(weights[0]) * slopes[0]
-    for weight, slope in zip(weights[1:], slopes[1:], strict=False):
-        total = total.add(slope, alpha=float(weight))
+    for index in np.flatnonzero(weights[1:]) + 1:
+        total = total.add(slopes[index], alpha=float(weights[index]))
     return total

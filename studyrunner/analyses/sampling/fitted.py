@@ -78,9 +78,9 @@ class Fitted:
     def on_data(self, windows: Windows, changes: Mapping[str, np.ndarray] | None = None) -> Evaluation:
         """Its values on the true trajectories, or with `changes` to their parameters.
 
-        To a hypothesis that learns, an observed name is what the model saw, with any observation noise.
+        To a hypothesis that adapts to the model, an observed name is what the model saw, with any observation noise.
         """
-        obs = windows.obs if self.algorithm.hypothesis.learns else None
+        obs = windows.obs if self.algorithm.hypothesis.adapts else None
         stretches = Stretches(windows.data, windows.rows, windows.starts, windows.context, obs, changes or {})
         return Evaluation(self.algorithm, stretches, self.constants, last=windows.last)
 
