@@ -1,9 +1,14 @@
 """The time between a recording's points: measuring it, resampling, gaps, and angles that wrap."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from tests.test_recording_files import NO_TIME, body, read, refusal
+import studyrunner
+from studyrunner.analyses.statistics.coarseness import advised_step
+from tests.helpers import write
+from tests.test_recording_files import NO_TIME, STUDY, body, read, refusal
 
 RESAMPLE = "systems.spring.data.resample=0.05"
 RUNS = "systems.spring.data.trajectory=run"
@@ -109,3 +114,13 @@ def test_an_angle_that_wraps_is_made_continuous_about_one_centre(unit, turn):
         read(content, RUNS, "systems.spring.data.angles={x: wrapped}").series["x"], wrapped
     )
     read(table(t, 5.0 * (t > 4) + 0.01 * np.sin(t)))  # a step of another size is no angle
+
+
+def test_a_model_that_loses_to_a_line_on_a_fine_recording_is_told_a_step_that_would_do():
+    # Along sin(w t), a line misses (w dt)^4 of the variance, which passes 1% at dt = 0.32 / w.
+    t = np.arange(4000) / 1000
+    steps = [advised_step(read(table(t, np.sin(w * t)))) for w in (8, 20, 400)]
+    assert steps == [pytest.approx(0.05), pytest.approx(0.02), None]
+    Path("d.csv").write_text(table(t, np.sin(8 * t)))
+    write(STUDY.replace("context: 2", "context: 2, training: {steps: 10}") + "seeds: [1]\n")
+    assert "try resample: 0.05." in studyrunner.run("study.yaml", jobs=1).remarks[0]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.statistics.coarseness import advised_step
 from studyrunner.results.findings import Findings
 from studyrunner.spec.baselines import Baselines
 
@@ -32,4 +33,6 @@ def analyse(subject: Subject, options: Baselines) -> Findings:
     findings, samples = Findings(), subject.samples(options)
     for metric, errors in squared_errors(samples).items():
         findings.add(metric, samples.average(errors))
+    if samples.data.system.data and (step := advised_step(subject.trained.train)):
+        findings.add("advised_step", step)
     return findings

@@ -38,7 +38,7 @@ def skill_of(model: Variant[Model], metrics: Sequence[SampledMetric]) -> Skill |
         baseline=best,
         ratio=evaluate(parse(f"{analysis}.mse() / {analysis}.mse_{best}()"), metrics),
         worse=worse,
-        remark=_remark(model, mse, plain, best) if worse else "",
+        remark=_remark(model, mse, plain, best) + _advice(errors.get("advised_step")) if worse else "",
     )
 
 
@@ -56,6 +56,15 @@ def _remark(model: Variant[Model], mse: float, plain: dict[Baseline, float], bes
     if model.spec.training and model.spec.training.noise:
         remark += " It was trained on noisy inputs, and is scored without that noise."
     return remark
+
+
+def _advice(step: float | None) -> str:
+    if step is None:
+        return ""
+    return (
+        " The recording is sampled so finely that a straight line leaves almost nothing to learn. "
+        f"Under the system's data, try resample: {step:.4g}."
+    )
 
 
 def remarks(skills: Sequence[Skill], about: Iterable[Where]) -> list[str]:

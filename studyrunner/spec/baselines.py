@@ -14,6 +14,10 @@ class Baselines(Analysis):
     declared = {
         name: Metric("As in accuracy.", range=NONNEGATIVE)
         for name in ("mse", "mse_mean_guess", "mse_persistence", "mse_linear")
+    } | {
+        "advised_step": Metric(
+            "For finely sampled recordings, a step that leaves more to learn.", range=NONNEGATIVE
+        )
     }
 
 
