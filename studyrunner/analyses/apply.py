@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 from dataclasses import replace
 
 from studyrunner.analyses.applicable import is_users_fault, with_applicable_hypotheses
@@ -103,7 +104,9 @@ def _without(subject: Subject, options: Analysis, blocks: Blocks, index: int) ->
 
 def summarise(runs: Runs) -> Summary:
     """The section, metrics and verdicts of an analysis, over all its models and seeds."""
-    section = getattr(runs.options.module(), "summarise", plain_section)(runs)
+    options = runs.options
+    module = importlib.import_module(options.presentation) if options.presentation else options.module()
+    section = getattr(module, "summarise", plain_section)(runs)
     failures = [f"{run.label}, seed {run.seed}, is missing: {run.failure}" for run in runs.all if run.failure]
     own = [note for run in runs.done for note in run.findings.notes]
     notes = list(dict.fromkeys([*section.notes, *failures, *own]))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any, SupportsFloat
+from collections.abc import Iterable
+from typing import Any, SupportsFloat, TypeVar
 
-from studyrunner.results.figures import Figure, Record
+from studyrunner.results.figures import Figure, Numbers, Record
 from studyrunner.results.records import VerdictLabel, Where
 
 Identity = tuple[object, ...]
+R = TypeVar("R", bound=Record)
 
 
 class Value(Record):
@@ -25,6 +27,27 @@ class Value(Record):
         return self.metric, *self.where.items()
 
 
+class Curve(Record):
+    """Values `y` against `x` at one set of coordinates, with a band from `low` to `high` if it has one."""
+
+    name: str
+    where: Where = {}
+    x: Numbers
+    y: Numbers
+    low: Numbers = []
+    high: Numbers = []
+
+
+class Grid(Record):
+    """Values for each of the `rows` and `columns` at one set of coordinates, row after row."""
+
+    name: str
+    where: Where = {}
+    rows: list[str]
+    columns: list[str]
+    cells: Numbers
+
+
 class SeedVerdict(Record):
     """A verdict, for one seed."""
 
@@ -34,7 +57,8 @@ class SeedVerdict(Record):
 
 
 class Findings(Record):
-    """`details` are for the analysis's own `summarise`, and must be JSON.
+    """Metrics (`add`), and what the analysis's `summarise` draws from: arrays (`curve`, `grid`) and typed records
+    (`keep`). An analysis with no `summarise` can give finished `figures`. `details` hold JSON, the records too.
 
     The last two fields are filled in afterwards, for the intervals. `trials` counts the independent samples.
     Where the seeds share the data, `replicates` are the findings with each block of it left out, under a
@@ -42,6 +66,8 @@ class Findings(Record):
     """
 
     values: list[Value] = []
+    curves: list[Curve] = []
+    grids: list[Grid] = []
     figures: list[Figure] = []
     notes: list[str] = []
     verdicts: list[SeedVerdict] = []
@@ -68,3 +94,29 @@ class Findings(Record):
         """The value recorded at exactly these coordinates; NaN if there is none."""
         found = next((v.value for v in self.values if v.metric == metric and v.where == where), None)
         return math.nan if found is None else found
+
+    def curve(self, name: str, x: Any, y: Any, low: Any = (), high: Any = (), /, **where: Any) -> None:
+        """Record `y` against `x` at these coordinates, with a band if it has one. Arrays are flattened."""
+        self.curves.append(Curve(name=name, where=where, x=x, y=y, low=low, high=high))
+
+    def curves_of(self, name: str, /, **where: Any) -> list[Curve]:
+        """The curves of that name whose coordinates include these."""
+        return [curve for curve in self.curves if curve.name == name and where.items() <= curve.where.items()]
+
+    def grid(self, name: str, cells: Any, rows: Iterable[object], columns: Iterable[object], /, **where: Any) -> None:
+        """Record `cells` (row, column) at these coordinates, with a name for each row and column."""
+        self.grids.append(
+            Grid(name=name, where=where, rows=list(map(str, rows)), columns=list(map(str, columns)), cells=cells)
+        )
+
+    def grids_of(self, name: str) -> list[Grid]:
+        """The grids of that name."""
+        return [grid for grid in self.grids if grid.name == name]
+
+    def keep(self, record: Record) -> None:
+        """Store one record of its class."""
+        self.details[type(record).__name__] = record.model_dump()
+
+    def kept(self, kind: type[R]) -> R:
+        """The record of this class that was stored with `keep`."""
+        return kind.model_validate(self.details[kind.__name__])

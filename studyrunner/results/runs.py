@@ -137,9 +137,10 @@ class Runs:
         return rulings
 
     def table(
-        self, name: str, title: str, metrics: Iterable[str], keep: Callable[[Where], bool] = bool
+        self, name: str, title: str, metrics: Iterable[str], keep: Callable[[Where], bool] = bool, guide: str = ""
     ) -> list[Table]:
-        """A row for each set of coordinates and a column for each metric; no table if there are no values."""
+        """A row for each set of coordinates and a column for each metric; no table if there are no values.
+        `keep` chooses the rows, and `guide` says what to look for."""
         found = [m for metric in metrics for m in self.select(metric) if keep(m.where)]
         names = list(dict.fromkeys(m.metric for m in found))
         keys = list(dict.fromkeys(key for m in found for key in m.where))
@@ -152,7 +153,7 @@ class Runs:
                     *(cells.get(metric, "") for metric in names),
                 ]
             )
-        caption = " ".join(f"{metric}: {self.describe(metric)}" for metric in names)
+        caption = " ".join([guide, *(f"{metric}: {self.describe(metric)}" for metric in names)]).strip()
         return (
             [Table(name=name, title=title, columns=[*keys, *names], rows=rows, caption=caption)]
             if rows

@@ -586,7 +586,8 @@ class Verdict(Analysis, name="verdict"):
 class Discover(Analysis, name="discover"):
     """Which short formula does it follow?"""
 
-    implementation = "studyrunner.analyses.discover"
+    implementation = "studyrunner.analyses.discover.analysis"
+    presentation = "studyrunner.analyses.sections.discover"
     reading = (
         "The formula is fitted to the model's own predictions, not to the truth, by a sparse regression that "
         "outliers do not sway. Trust a term that is selected for every seed, with a steady coefficient."
@@ -606,13 +607,18 @@ class Discover(Analysis, name="discover"):
             label="median relative error",
             range=NONNEGATIVE,
         ),
+        "response_error": Metric(
+            "How much of the model's response to a small change of its inputs the formula misses.",
+            label="response error",
+            range=NONNEGATIVE,
+        ),
         "terms": Metric("How many terms it has.", label="number of terms", range=COUNT),
     }
 
     target: Expression = option(parse("pred"), "What to explain.")
     terms: Expressions | None = option(
         None,
-        "The candidates. A vector as long as the target gives each output its own entry. By default: 1, the last two observations, and the newest one's products with itself and with the drawn parameters.",
+        "The candidates. A vector as long as the target gives each output its own entry. By default: 1, the last two observations, the newest one's products with itself and with the drawn parameters, and the terms of the system's own equations that the observations and parameters give.",
     )
     most: Whole = option(6, "The most terms in one output's formula.", ge=1, le=20)
     gain: Number = option(1.5, "Each term must cut the median error by this factor.", gt=1)

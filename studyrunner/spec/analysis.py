@@ -50,6 +50,7 @@ class Analysis(Plugin):
     """A question put to each model. Its module has `analyse(subject, options)`, and may have `summarise(runs)`."""
 
     group: ClassVar[str] = "analyses"
+    presentation: ClassVar[str] = ""  # the module with its `summarise`, if that is another
     reading: ClassVar[str] = ""  # how to read its results, for the report
     declared: ClassVar[dict[str, Metric]] = {}
     takes: ClassVar[tuple[str, ...]] = ()  # the parts of a hypothesis that it can use

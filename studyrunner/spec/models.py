@@ -194,7 +194,7 @@ def _noise(value: Any) -> float | str:
     return f"{level:.15g}%" if is_relative and level else level
 
 
-Noise = Annotated[float | str, PlainValidator(_noise), WithJsonSchema({"type": ["number", "string"]})]
+Noise = Annotated[float | str, BeforeValidator(_noise), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Training(Spec):

@@ -1,0 +1,1 @@
+"""The search for a short formula that a model follows."""

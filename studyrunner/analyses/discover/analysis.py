@@ -1,0 +1,200 @@
+"""A short formula for the model's own predictions, by sparse regression (as in SINDy; Brunton et al. 2016).
+
+Terms that move together on the data allow formulas that fit and are nothing like the model, such as
+42 prev(x) - 42 x for a velocity. So a formula must also respond to small perturbations as the model does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from studyrunner.analyses.discover.formula import Formula
+from studyrunner.analyses.discover.perturbation import as_seen, perturbed
+from studyrunner.analyses.discover.terms import default_terms
+from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.statistics.sparse import sparse_fit
+from studyrunner.errors import StepError
+from studyrunner.expr import Expr
+from studyrunner.expr.functions import describe
+from studyrunner.results.findings import Findings
+from studyrunner.spec.analyses import Discover
+from studyrunner.spec.systems import closure
+
+MAX_ROWS = 4000  # in each fold
+PLOTTED_ROWS = 500
+FAITHFUL = 0.25  # a formula that misses less of the model's response needs no second look
+UNFAITHFUL = 0.5  # one that misses more cannot stand in for a fit that is not identified
+MAGNIFICATIONS = (1, 4, 16)  # a larger one tells terms apart better, and hides the small ones
+NOT_IDENTIFIED = "the data cannot tell the best formula from others, and none responds as the model does"
+CONSTANT = "the target is constant"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The terms `x` (row, output, term) and the target `y` (row, output), and each row's fold."""
+
+    x: np.ndarray
+    y: np.ndarray
+    folds: np.ndarray
+
+    def __getitem__(self, keep: np.ndarray) -> Rows:
+        return Rows(self.x[keep], self.y[keep], self.folds[keep])
+
+    def fold(self, fold: int) -> Rows:
+        """The rows of one fold."""
+        return self[self.folds == fold]
+
+    def outputs(self, chosen: list[int]) -> Rows:
+        """With only these outputs."""
+        return Rows(self.x[:, chosen], self.y[:, chosen], self.folds)
+
+    def fit(self, options: Discover) -> np.ndarray:
+        """One set of sparse coefficients (term) for all its outputs."""
+        (x, y), (x_validation, y_validation) = (
+            (rows.x.reshape(-1, rows.x.shape[2]), rows.y.ravel()) for rows in map(self.fold, (FIT, VALIDATION))
+        )
+        return sparse_fit(x, y, x_validation, y_validation, options.most, options.gain)
+
+
+class Nudged(NamedTuple):
+    """Rows on the data, and their `change` under a small perturbation."""
+
+    rows: Rows
+    change: Rows
+
+    def magnified(self, factor: float) -> Rows:
+        """The rows after so many times that change. The model itself would respond to a large one in other ways."""
+        return Rows(self.rows.x + factor * self.change.x, self.rows.y + factor * self.change.y, self.rows.folds)
+
+
+class Search(NamedTuple):
+    """`on_data` is the best fit (term), and `chosen` the formula to give; None if none is identified."""
+
+    on_data: np.ndarray
+    chosen: np.ndarray | None
+
+
+def analyse(subject: Subject, options: Discover) -> Findings:
+    """The formula's coefficients and scores, its fit on held-out rows as the curve `fit`, and a `Formula`."""
+    if options.terms:
+        samples, terms = subject.samples(options), list(dict.fromkeys(options.terms))
+    else:
+        terms = default_terms(perturbed(subject.samples(options)))
+        samples = as_seen(subject.samples(options.model_copy(update={"terms": terms})))
+    places = _places(samples, options, terms)
+    rows = _rows(samples, options.target, terms, places)
+    _check_finite(rows, options.target, terms)
+    responds = subject.network.differentiable and "pred" in closure([options.target], options.define)
+    nudged = _nudged(rows, _rows(perturbed(samples), options.target, terms, places)) if responds else None
+
+    outputs = list(range(rows.y.shape[1]))
+    is_vector = [samples.full(samples.scope(term)).shape[2] > 1 for term in terms]
+    # Where every term is a vector, one formula serves all outputs.
+    groups = [outputs] if all(is_vector) else [[output] for output in outputs]
+    searches = [search for group in groups for search in [_search(rows, nudged, group, options)] * len(group)]
+    coefficients = np.stack([s.on_data if s.chosen is None else s.chosen for s in searches])
+    replaced = [search.on_data for search in searches if search.chosen is not search.on_data]
+    formula = Formula(
+        terms=[term.text for term in terms],
+        is_vector=is_vector,
+        coefficients=coefficients.tolist(),
+        entangled=[term.text for index, term in enumerate(terms) if any(fit[index] for fit in replaced)],
+        identified=all(search.chosen is not None for search in searches),
+    )
+    findings = _scores(rows.fold(TEST), coefficients)
+    if nudged:
+        miss = _response_error(nudged.change.fold(TEST), coefficients)
+        findings.add("response_error", miss, "the model does not respond to its inputs")
+    count = np.count_nonzero(coefficients[: len(groups)])
+    findings.add("terms", count if formula.identified else np.nan, NOT_IDENTIFIED)
+    for (output, index), value in np.ndenumerate(coefficients):
+        known = searches[output].chosen is not None
+        where = {"output": output, "term": terms[index].text}
+        findings.add("coefficient", value if known else np.nan, NOT_IDENTIFIED, **where)
+        findings.add("selected", known and value != 0, **where)
+    findings.keep(formula)
+    return findings
+
+
+def _places(samples: Samples, options: Discover, terms: list[Expr]) -> tuple[np.ndarray, np.ndarray]:
+    """The sample and the position of each row. They lie where the model has seen all that the terms use, and
+    by default in the second half of the context, by when it has had the chance to infer the rest."""
+    looks_back = -samples.scope.reach(options.target, *terms)[0]
+    earlier = torch.from_numpy(samples.steps - samples.starts[:, None])
+    counted = samples.mask & (earlier >= min(looks_back, samples.context - 1))
+    settled = counted & (earlier >= samples.context // 2)
+    sample, position = (settled if settled.any() and not options.position else counted).nonzero().T.numpy()
+    # A hash of its place in the data orders the rows, so that a jackknife's replicates share most of theirs.
+    points = samples.data.offsets[samples.rows[sample]] + samples.steps[sample, position]
+    order = np.argsort(points * 2654435761 % 2**32, kind="stable")
+    folds = [order[samples.folds.numpy()[sample[order]] == fold][:MAX_ROWS] for fold in (FIT, VALIDATION, TEST)]
+    if min(map(len, folds)) < 3:
+        raise StepError(TOO_FEW)
+    return sample[np.concatenate(folds)], position[np.concatenate(folds)]
+
+
+def _rows(samples: Samples, target: Expr, terms: list[Expr], places: tuple[np.ndarray, np.ndarray]) -> Rows:
+    y, columns = samples.full(samples.scope(target))[places].numpy(), []
+    for term in terms:
+        value = samples.full(samples.scope(term))
+        if value.shape[2] not in (1, y.shape[1]):
+            raise StepError(
+                f"a term must be a scalar or as long as the target ({y.shape[1]}), not {describe(value)}", term.text
+            )
+        columns.append(np.broadcast_to(value[places].numpy(), y.shape))
+    return Rows(np.stack(columns, 2), y, samples.folds.numpy()[places[0]])
+
+
+def _check_finite(rows: Rows, target: Expr, terms: list[Expr]) -> None:
+    for expr, column in zip([target, *terms], [rows.y, *np.moveaxis(rows.x, 2, 0)], strict=True):
+        if not np.isfinite(column).all():
+            raise StepError("this is not finite in some samples; leave those out with where", expr.text)
+
+
+def _nudged(rows: Rows, moved: Rows) -> Nudged | None:
+    """Without the rows that a perturbation takes out of a term's domain; None if that empties a fold."""
+    finite = np.isfinite(moved.x).all((1, 2)) & np.isfinite(moved.y).all(1)
+    if np.bincount(rows.folds[finite], minlength=3).min() < 3:
+        return None
+    return Nudged(rows[finite], Rows(moved.x - rows.x, moved.y - rows.y, rows.folds)[finite])
+
+
+def _search(rows: Rows, nudged: Nudged | None, outputs: list[int], options: Discover) -> Search:
+    """If a fit off the data follows the model's response far better than the fit on it, then the terms held a
+    truer formula that the data alone could not single out."""
+    on_data = rows.outputs(outputs).fit(options)
+    if nudged is None:
+        return Search(on_data, on_data)
+    change = nudged.change.outputs(outputs).fold(VALIDATION)
+    miss = _response_error(change, on_data)
+    if not miss > FAITHFUL:
+        return Search(on_data, on_data)
+    fits = [nudged.magnified(factor).outputs(outputs).fit(options) for factor in MAGNIFICATIONS]
+    off_data = min(fits, key=lambda fit: _response_error(change, fit))
+    off_data_miss = _response_error(change, off_data)
+    if not off_data_miss < miss / 2:
+        return Search(on_data, on_data)
+    return Search(on_data, off_data if off_data_miss < UNFAITHFUL else None)
+
+
+def _response_error(change: Rows, coefficients: np.ndarray) -> float:
+    """How far the formula's change is from the target's, relative to the target's: a ratio of medians."""
+    miss = change.y - (change.x * coefficients).sum(2)
+    with np.errstate(all="ignore"):
+        return float(np.median(np.linalg.norm(miss, axis=1)) / np.median(np.linalg.norm(change.y, axis=1)))
+
+
+def _scores(test: Rows, coefficients: np.ndarray) -> Findings:
+    findings, fitted = Findings(), (test.x * coefficients).sum(2)
+    with np.errstate(all="ignore"):
+        findings.add("r2", 1 - np.square(test.y - fitted).mean() / test.y.var(0).mean(), CONSTANT)
+        spread = np.median(np.abs(test.y - np.median(test.y, 0)))
+        findings.add("median_error", np.median(np.abs(test.y - fitted)) / spread, CONSTANT)
+    findings.curve("fit", fitted[:PLOTTED_ROWS], test.y[:PLOTTED_ROWS])
+    return findings

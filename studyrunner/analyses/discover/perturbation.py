@@ -1,0 +1,64 @@
+"""The same windows, nudged off the data, where terms that move together on it come apart."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.expr import parse
+from studyrunner.expr.functions import entries
+from studyrunner.spec.systems import closure
+from studyrunner.systems.trajectories import Trajectories
+
+NUDGE = 0.1  # of a variable's typical step, or of its deviation if that is less
+
+
+def as_seen(samples: Samples) -> Samples:
+    """The samples, where an observed name has the values that the model sees, observation noise included."""
+    data = samples.data
+    if not data.system.observation_noise:
+        return samples
+    parts = np.split(data.series["obs"], np.cumsum(data.widths)[:-1], 1)
+    seen = {
+        expr.text: part.reshape(_everywhere(data, expr.text).shape)
+        for expr, part in zip(data.system.observed, parts, strict=True)
+        if expr.tree.kind == "name" and expr.text not in data.constants
+    }
+    return _on(samples, replace(data, series=data.series | seen))
+
+
+def perturbed(samples: Samples) -> Samples:
+    """The samples, with independent noise at every step on the variables behind the observations.
+
+    Whatever is derived from those follows, so the model and the terms see one and the same change.
+    """
+    data, system, rng = samples.data, samples.data.system, samples.subject.rng("perturbation")
+    variables = {*data.series, *system.solution} - {"obs", "t"}
+    derived = {name: expr for name, expr in system.quantities.items() if name not in variables}
+    moved = {}
+    for name in sorted(closure(system.observed, derived) & variables):
+        values = _everywhere(data, name)
+        steps = np.delete(np.diff(values, axis=0), data.offsets[1:] - 1, 0)  # not from one trajectory to the next
+        size = np.minimum(np.sqrt(np.square(steps).mean(0)), values.std(0)) if len(steps) else values.std(0)
+        moved[name] = values + NUDGE * size * rng.standard_normal(values.shape)
+    nudged = replace(data, series=data.series | moved)
+    obs = data.series["obs"] + (_observations(nudged) - _observations(data))
+    return _on(samples, replace(nudged, series=nudged.series | {"obs": obs}))
+
+
+def _everywhere(data: Trajectories, text: str) -> np.ndarray:
+    """An expression's values (point, ...), trajectory after trajectory."""
+    rows = np.repeat(np.arange(len(data)), data.lengths)
+    value = data.scope(rows, (np.arange(len(rows)) - data.offsets[rows])[:, None])(parse(text))
+    return np.broadcast_to(value[:, 0], (len(rows), *value.shape[2:]))
+
+
+def _observations(data: Trajectories) -> np.ndarray:
+    """Without observation noise: (point, feature)."""
+    return entries(np, *(_everywhere(data, expr.text)[:, None] for expr in data.system.observed))[:, 0]
+
+
+def _on(samples: Samples, data: Trajectories) -> Samples:
+    return Samples(samples.subject, samples.options, data, samples.context, samples.last, samples.rows, samples.starts)

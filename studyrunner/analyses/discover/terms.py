@@ -1,0 +1,146 @@
+"""The candidate terms of a formula search that names none."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.expr import FUNCTIONS, Expr, parse
+from studyrunner.expr.parse import Node
+from studyrunner.expr.unparse import unparse
+from studyrunner.spec.systems import closure
+from studyrunner.systems.trajectories import Trajectories
+
+MAX_TERMS = 300
+MAX_EXPANDED = 24  # terms from multiplying out one product
+NEW = 1e-8  # a term adds nothing if the earlier ones leave less than this share of it
+Product = tuple[Node, ...]  # factors
+
+
+def default_terms(samples: Samples) -> list[Expr]:
+    """1, the last two observations, the newest one's products with itself and with the drawn parameters, and
+    the terms of the system's own equations. `samples` are perturbed, so only true identities tie terms together."""
+    data = samples.data
+    names = [
+        name if re.fullmatch(r"\w+(\[\d+\])?", name) else f"obs[{i}]" for i, name in enumerate(data.features)
+    ]
+    seen = [name for index, name in enumerate(names) if data.ahead or index not in data.predicted]
+    linear = ["1", *seen, *(f"prev({name})" for name in names if samples.context > 1)]
+    drawn = [name for name, value in data.constants.items() if value.ndim == 1 and np.ptp(value)]
+    pairs = [*itertools.product(drawn, seen), *itertools.combinations_with_replacement(seen, 2)]
+    products = [f"{a} * {b}" for a, b in pairs]
+    general = linear + products if len(linear + products) <= MAX_TERMS else linear
+    terms = [parse(text) for text in general]
+    if not data.ahead:  # a step's own targets are among its tokens, and its equations would use them
+        return terms
+    own = [entry for term in _Equations(data, samples.context).terms() for entry in _entries(samples, term)]
+    return terms + _new(samples, terms, own[: max(0, MAX_TERMS - len(terms))])
+
+
+class _Equations:
+    """A system's equations, multiplied out into terms without their constant factors."""
+
+    def __init__(self, data: Trajectories, context: int) -> None:
+        self.data, self.system = data, data.system
+        self.observed = {expr.text for expr in self.system.observed}
+        self.definitions = {
+            name: expr for name, expr in self.system.definitions(data.split).items() if name not in self.observed
+        }
+        # A hidden rate of change of something observed shows in its last step.
+        self.rates = {
+            rate.text: parse(f"({name} - prev({name})) / dt" if self._drawn("dt") else f"{name} - prev({name})").tree
+            for name, rate in self.system.ode.items()
+            if name in self.observed and rate.text in self.system.state.keys() - self.observed and context > 1
+        }
+        self._expand = functools.cache(self._expanded)
+
+    def terms(self) -> list[Node]:
+        """Those that can be computed from the observations and the parameters."""
+        system, found = self.system, []
+        flows = system.ode | ({"": parse(f"({system.linear}) @ concat({', '.join(system.state)})")} if system.linear else {})
+        for name, expr in (flows | system.map).items():
+            # Over one step, a rate of change acts for dt, and an acceleration for dt².
+            duration = parse("dt^2" if name in self.rates else "dt").tree
+            for factors in filter(self._is_pure, self._expand(expr.tree)):
+                factors = (duration, *factors) if flows and self._drawn("dt") else factors
+                if factors:
+                    found.append(self._with_rates(functools.reduce(_times, factors)))
+        return [term for term in dict.fromkeys(found) if not self._hidden(term)]
+
+    def _drawn(self, name: str) -> bool:
+        return name in self.data.constants and bool(np.ptp(self.data.constants[name], axis=0).any())
+
+    def _needs(self, node: Node) -> set[str]:
+        return closure([Expr("", node)], self.definitions)
+
+    def _hidden(self, node: Node) -> set[str]:
+        return (self._needs(node) & {*self.system.state, *self.system.inputs, "t", "step"}) - self.observed
+
+    def _is_pure(self, factors: Product) -> bool:
+        """Whether they draw nothing and look at no other time, which only a simulation can do."""
+        whole = Expr("", Node("operator", "list", factors))
+        parts = [whole, *(e for name, e in self.system.quantities.items() if name in self._needs(whole.tree))]
+        return all(FUNCTIONS[name].kind == "pure" for part in parts for name in part.calls)
+
+    def _is_constant(self, node: Node) -> bool:
+        needs = self._needs(node)
+        return not (self._hidden(node) or needs & self.observed or any(map(self._drawn, needs)))
+
+    def _expanded(self, node: Node) -> tuple[Product, ...]:
+        if self._is_constant(node) and self._is_pure((node,)):
+            return ((),)
+        if node.kind == "name" and node.value in self.system.quantities.keys() - self.observed:
+            return self._expand(self.system.quantities[node.value].tree)
+        operator = node.value if node.kind == "operator" else None
+        if operator in ("+", "-", "negative"):
+            return tuple(dict.fromkeys(term for arg in node.args for term in self._expand(arg)))
+        if operator == "*":
+            left, right = map(self._expand, node.args)
+            if len(left) * len(right) <= MAX_EXPANDED:
+                return tuple(a + b for a, b in itertools.product(left, right))
+        if operator == "/":
+            divisor = () if self._is_constant(node.args[1]) else (replace(node, args=(_ONE, node.args[1])),)
+            return tuple(term + divisor for term in self._expand(node.args[0]))
+        return ((node,),)
+
+    def _with_rates(self, node: Node) -> Node:
+        if node.kind == "name":
+            return self.rates.get(node.value, node)
+        return replace(node, args=tuple(map(self._with_rates, node.args)))
+
+
+_ONE = Node("number", 1.0)
+
+
+def _times(a: Node, b: Node) -> Node:
+    is_reciprocal = (b.kind, b.value, b.args[:1]) == ("operator", "/", (_ONE,))
+    return Node("operator", "/", (a, b.args[1])) if is_reciprocal else Node("operator", "*", (a, b))
+
+
+def _entries(samples: Samples, term: Node) -> list[Expr]:
+    """The term if it is a scalar, or else each of its entries."""
+    shape = samples.world(parse(unparse(term))).shape[2:]
+    indices = [tuple(Node("number", float(i)) for i in index) for index in np.ndindex(*shape)]
+    return [parse(unparse(Node("index", None, (term, *index)) if index else term)) for index in indices]
+
+
+def _new(samples: Samples, terms: list[Expr], candidates: list[Expr]) -> list[Expr]:
+    """The candidates that are finite, and no mix of the terms and of the candidates before them."""
+    counted = (samples.mask & samples.inside(samples.scope.reach(*terms, *candidates)))[:, -1]
+    basis, kept = np.zeros((int(counted.sum()), 0)), []
+    for index, term in enumerate([*terms, *candidates]):
+        column = samples.full(samples.scope(term))[counted, -1, 0].numpy()
+        if not np.isfinite(column).all():
+            continue
+        rest = column - basis @ (basis.T @ column)
+        rest -= basis @ (basis.T @ rest)  # twice, or rounding would leave some of the basis in it
+        if np.linalg.norm(rest) > NEW * np.linalg.norm(column):
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            if index >= len(terms):
+                kept.append(term)
+    return kept
