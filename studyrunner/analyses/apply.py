@@ -87,7 +87,9 @@ def _jackknife(
         return choices[0], []
     for blocks in choices:
         try:
-            return blocks, [_without(subject, options, blocks, index) for index in range(blocks.count)]
+            # The last block first: where a recording's test fold is lost, that shows at once.
+            backwards = [_without(subject, options, blocks, index) for index in reversed(range(blocks.count))]
+            return blocks, backwards[::-1]
         except StepError:  # a block holds all the samples of a fold
             continue
     return choices[0], []

@@ -69,6 +69,7 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
 
 
 def analyse(subject: Subject, options: InductiveBias) -> Findings:
+    """R-IB and D-IB of the model and of an untrained network, on the same tasks."""
     samples = subject.samples(options)
     states, counts = binned_states(samples, options), samples.mask[:, 0]
     pool, held_out = (np.flatnonzero(counts & side) for side in (samples.folds == FIT, samples.folds != FIT))

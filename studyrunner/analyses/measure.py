@@ -7,6 +7,7 @@ from studyrunner.spec.analyses import Measure
 
 
 def analyse(subject: Subject, options: Measure) -> Findings:
+    """The metrics and figures that the options declare."""
     findings, samples = Findings(), subject.samples(options).beyond_fit()
     measure(findings, samples, options, samples.scope)
     return findings

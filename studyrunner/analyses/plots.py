@@ -72,17 +72,13 @@ def _figure(name: str, plot: Plot, columns: _Columns, title: str) -> Figure:
         series=series,
         shade_label=plot.color.text if plot.color else "",
     )
-    notes = [
-        plot.caption or panel.guide,
-        "Medians in quantile bins, with 95% intervals from resampling whole trajectories."
-        * (plot.type == "binned"),
-        "Values that are not finite, or not positive on a logarithmic axis, are not drawn."
-        * bool(columns.dropped),
-    ]
+    notes = [plot.caption or panel.guide]
+    if plot.type == "binned":
+        notes.append("Medians in quantile bins, with 95% intervals from resampling whole trajectories.")
+    if columns.dropped:
+        notes.append("Values that are not finite, or not positive on a logarithmic axis, are not drawn.")
     default = f"The distribution of {xlabel}" if plot.type == "histogram" else f"{ylabel} against {xlabel}"
-    return Figure(
-        name=name, title=plot.title or default, caption=" ".join(filter(None, notes)), panels=[panel]
-    )
+    return Figure(name=name, title=plot.title or default, caption=" ".join(notes), panels=[panel])
 
 
 def _histograms(plot: Plot, columns: _Columns) -> list[Series]:
@@ -98,7 +94,7 @@ def _histograms(plot: Plot, columns: _Columns) -> list[Series]:
     )
     edges = 10**edges if log else edges
     series = [
-        histogram(v.clip(edges[0], edges[-1]), edges, label, OWN * (len(values) == 1))
+        histogram(v.clip(edges[0], edges[-1]), edges, label, OWN if len(values) == 1 else "")
         for label, v in values.items()
     ]
     if plot.reference:
@@ -118,7 +114,7 @@ def _curves(plot: Plot, columns: _Columns) -> list[Series]:
     logs = ("x" in (plot.log or ""), "y" in (plot.log or ""))
     for label, expr in plot.y.items():
         x, y, *shade, trajectories = columns(x_expr, expr, *filter(None, [plot.color]), positive=logs)
-        tone = OWN * (len(plot.y) == 1)
+        tone = OWN if len(plot.y) == 1 else ""
         if not len(x):
             continue
         if plot.type == "scatter":
@@ -136,7 +132,8 @@ def _curves(plot: Plot, columns: _Columns) -> list[Series]:
             series.append(_fitted(x, y, logs))
     if plot.reference:
         x, y, _ = columns(x_expr, plot.reference, positive=logs)
-        series += [line(*_means(x, y), plot.reference.text, REFERENCE)] if len(x) else []
+        if len(x):
+            series.append(line(*_means(x, y), plot.reference.text, REFERENCE))
     return series
 
 

@@ -16,16 +16,14 @@ from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.analyses.sampling.windows import CHUNK
 from studyrunner.errors import StepError
 from studyrunner.models.network import Network
-from studyrunner.results.figures import OWN, Figure, Panel, Series, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import median_band
-from studyrunner.results.layout import merged_figures, sweep_figure
-from studyrunner.results.records import Section
-from studyrunner.results.runs import Runs
+from studyrunner.results.records import Where
 from studyrunner.spec.analyses import Rollout
 from studyrunner.systems.trajectories import Trajectories
 
 FAR = 1e6  # times the data's spread: the error that a diverged rollout counts as
+EXAMPLE_FEATURES = 2
 TOLERANCE = 0.4  # times the data's spread: by default, the error at which a rollout stops being valid
 # (trajectories, their step, the path so far, steps wanted) -> one or more next steps (sample, step, feature)
 Continuation = Callable[[np.ndarray, np.ndarray, Tensor, int], Tensor]
@@ -78,93 +76,31 @@ def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarra
 
 
 def analyse(subject: Subject, options: Rollout) -> Findings:
+    """For the model and each hypothesis, its metrics and the curve of its `error`; for one example, the
+    curves of each one's `path` and of the `truth`."""
     assert options.steps and options.history
     history, steps, network = options.history, options.steps, subject.network
     samples = subject.samples(options, context=history, ahead=steps - 1).beyond_fit()
     data, keep = samples.data, samples.mask[:, 0].numpy()
     row, start = _example(samples, options, history + steps)
     rows, starts = np.append(samples.rows[keep], row), np.append(samples.starts[keep], start)
-    contenders: list[tuple[dict, str, str, Continuation]] = [
-        ({}, "", OWN, functools.partial(_model, network))
-    ]
+    contenders: list[tuple[Where, Continuation]] = [({}, functools.partial(_model, network))]
     contenders += [
-        (about(h), h.label, f"hypothesis:{h.name}", functools.partial(_hypothesis, samples.fitted(h.spec)))
-        for h in subject.hypotheses
+        (about(h), functools.partial(_hypothesis, samples.fitted(h.spec))) for h in subject.hypotheses
     ]
-    findings, curves, paths = Findings(), [], []
+    findings, time = Findings(), np.arange(1 - history, steps + 1)
     spread = float(samples.obs.flatten(0, 1).std(0).norm())
     far, tolerance = FAR * spread, options.tolerance or TOLERANCE * spread
-    for where, label, tone, predict in contenders:
+    for where, predict in contenders:
         path, truth = roll(predict, data, rows, starts, history, steps)
         error = (path - truth)[:-1, history:].norm(dim=2).nan_to_num(far, far).clamp(max=far).numpy()
         findings.add("final_error", np.median(error[:, -1]), **where)
         findings.add("diverged", np.mean(error[:, -1] >= far), **where)
         findings.add("valid_steps", np.median((error <= tolerance).cumprod(1).sum(1)), **where)
-        middle, low, high = median_band(error, clusters(data, rows[:-1], starts[:-1]))
-        curves.append(
-            line(np.arange(1, steps + 1), middle, label, tone, low=low, high=high, dashed=bool(where))
-        )
-        paths.append((label, tone, path[-1]))
-    growth = Panel(xlabel="rollout step", ylabel="median distance from the truth", log="y", series=curves)
-    findings.figures = [
-        Figure(
-            name="growth",
-            title="Error along the rollout",
-            caption="Bands are 95% bootstrap intervals of the median.",
-            panels=[growth],
-            overlay=True,
-        ),
-        Figure(
-            name="example",
-            title="One rollout",
-            panels=_traces(paths, truth[-1], history, data.features),
-            overlay=True,
-        ),
-    ]
+        band = median_band(error, clusters(data, rows[:-1], starts[:-1]))
+        findings.curve("error", time[history:], *band, **where)
+        for feature, values in zip(data.features[:EXAMPLE_FEATURES], path[-1].T, strict=False):
+            findings.curve("path", time, values, feature=feature, **where)
+    for feature, values in zip(data.features[:EXAMPLE_FEATURES], truth[-1].T, strict=False):
+        findings.curve("truth", time, values, feature=feature)
     return findings
-
-
-def _traces(
-    paths: list[tuple[str, str, Tensor]], truth: Tensor, history: int, features: list[str]
-) -> list[Panel]:
-    # What strays far beyond the true trajectory is left off, so that the rest stays readable.
-    middle, reach = truth.mean(0), 2.5 * (truth.amax(0) - truth.amin(0)).max()
-    shown = [
-        (label, tone, torch.where((path - middle).abs() <= reach, path, torch.nan))
-        for label, tone, path in paths
-    ]
-    shown.insert(0, ("truth", "truth", truth))
-
-    def traces(x: Callable[[Tensor], object], entry: int) -> list[Series]:
-        return [
-            line(x(path), path[:, entry], label, tone, dashed=tone.startswith("hypothesis"))
-            for label, tone, path in shown
-        ]
-
-    time = np.arange(len(truth)) - history + 1
-    panels = [
-        Panel(title=name, xlabel="rollout step", ylabel=name, series=traces(lambda _: time, entry))
-        for entry, name in enumerate(features[:2])
-    ]
-    if len(features) > 1:
-        start = points(truth[history - 1, :1], truth[history - 1, 1:2], "start", "reference")
-        panels.insert(
-            0,
-            Panel(
-                xlabel=features[0],
-                ylabel=features[1],
-                series=[*traces(lambda path: path[:, 0], 1), start],
-                equal=True,
-            ),
-        )
-    return panels
-
-
-def summarise(runs: Runs) -> Section:
-    return Section(
-        tables=runs.table("final", "Error at the last step, and how long it stays small", runs.declared),
-        figures=[
-            *sweep_figure(runs, "final_error", "Final error over the sweep", log=True),
-            *merged_figures(runs.by_model()),
-        ],
-    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,17 +9,20 @@ from studyrunner.analyses.sampling.folds import FIT, TEST
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.statistics.probes import CONSTANT_REASON, Targets, each_intermediate, moments_of
 from studyrunner.analyses.statistics.ridge import fit
-from studyrunner.results.figures import OWN, Figure, Panel, line
+from studyrunner.results.figures import Record
 from studyrunner.results.findings import Findings
-from studyrunner.results.layout import merged_figures
-from studyrunner.results.records import Section
-from studyrunner.results.runs import Runs
 from studyrunner.spec.analyses import Subspace
 
-TABLE_COMPONENTS = (1, 2, 3, 5, 8, 16, 32)
+
+class Choices(Record):
+    """The site and the probe's targets, with the defaults filled in."""
+
+    site: str
+    targets: list[str]
 
 
 def analyse(subject: Subject, options: Subspace) -> Findings:
+    """For the first k principal components: their share of variance, a probe's R², and the model's score."""
     samples, site = subject.samples(options), options.site or subject.network.sites[-1]
     wanted = (
         {options.target.text: samples.scope(options.target)} if options.target else each_intermediate(samples)
@@ -48,51 +50,5 @@ def analyse(subject: Subject, options: Subspace) -> Findings:
         findings.add("variance", variances[:k].sum() / variances.sum(), "the site is constant", k=k)
         findings.add("r2", fit(moments.using(range(k))).r2[1].nanmean(), CONSTANT_REASON, k=k)
         findings.add("score", score, k=k)
-    ks = np.arange(1, count + 1)
-    variance, r2, scores = (
-        np.array([findings.get(name, k=k) for k in ks]) for name in ("variance", "r2", "score")
-    )
-    xlabel = f"principal components of {site}"
-    carried = [line(ks, variance, "variance", "control"), line(ks, r2, f"R² of {', '.join(wanted)}", OWN)]
-    behaviour = Panel(xlabel=xlabel, ylabel="score", series=[line(ks, scores, tone=OWN)])
-    caption = f"The score is {options.score or 'the R² of the next observation'}."
-    findings.figures = [
-        Figure(
-            name="carried",
-            title="Variance and what can be read",
-            panels=[Panel(xlabel=xlabel, ylabel="cumulative share", series=carried, ylimits=(-0.02, 1.02))],
-            pooled=True,
-        ),
-        Figure(
-            name="behaviour",
-            title="Behaviour from the leading components alone",
-            caption=caption,
-            panels=[behaviour],
-            overlay=True,
-            pooled=True,
-        ),
-    ]
+    findings.keep(Choices(site=site, targets=list(wanted)))
     return findings
-
-
-def summarise(runs: Runs) -> Section:
-    figures = merged_figures(runs.by_model())
-    for figure in (figure for figure in figures if figure.name == "behaviour"):
-        # The first few scores can be so poor that they would flatten the rest of the curve.
-        for panel in figure.panels:
-            values = np.array([value for series in panel.series for value in series.y], float)
-            if (
-                np.isfinite(values).all()
-                and (span := np.ptp(np.quantile(values, [0.2, 1]))) > 0
-                and np.ptp(values) > 4 * span
-            ):
-                panel.ylimits = (values.max() - 3 * span, values.max() + 0.2 * span)
-                figure.caption += " The lowest scores are off the scale." * (
-                    "off the scale" not in figure.caption
-                )
-    return Section(
-        tables=runs.table(
-            "components", "By number of components", runs.declared, lambda w: w["k"] in TABLE_COMPONENTS
-        ),
-        figures=figures,
-    )

@@ -151,7 +151,9 @@ class Summarise(Step):
     def modules(self) -> tuple[str, ...]:
         # Only this step's key covers the figures and tables, so a change to those reruns no analysis.
         presentation = self.parts[0].analysis.spec.presentation
-        return (*super().modules, presentation) if presentation.startswith("studyrunner.") else super().modules
+        return (
+            (*super().modules, presentation) if presentation.startswith("studyrunner.") else super().modules
+        )
 
     def settings(self) -> Any:
         # Its parts' keys cover the analysis's code.

@@ -30,7 +30,9 @@ class Chart:
         """The figure with these panels, thinned if they are too many; none without panels."""
         if not panels:
             return []
-        return [Figure(name=self.name, title=self.title, caption=self.caption, panels=evenly(panels, MAX_PANELS))]
+        return [
+            Figure(name=self.name, title=self.title, caption=self.caption, panels=evenly(panels, MAX_PANELS))
+        ]
 
     def of_models(self, models: Sequence[list[Run]], draw: Callable[[Run], list[Panel]]) -> list[Figure]:
         """One figure from the panels that `draw` gives for each seed of each model; none if it gives none."""
@@ -43,7 +45,9 @@ class Chart:
 
     def of_sweeps(self, sweeps: Sequence[list[Run]], draw: Callable[[list[Run]], Panel]) -> list[Figure]:
         """A panel for each sweep, from all its models and seeds, under the sweep's name."""
-        return self.of([draw(sweep).model_copy(update={"title": named(sweep_of(sweep[0]))}) for sweep in sweeps])
+        return self.of(
+            [draw(sweep).model_copy(update={"title": named(sweep_of(sweep[0]))}) for sweep in sweeps]
+        )
 
 
 def sweeps(runs: Runs) -> list[list[Run]]:
@@ -82,7 +86,9 @@ def diagonal(values: Sequence[float | None], label: str) -> Series:
     return line(np.array([min(finite), max(finite)]), np.array([min(finite), max(finite)]), label, REFERENCE)
 
 
-def heatmap(grid: Grid, xlabel: str, ylabel: str, shade_label: str, shade_range: tuple[float, float] = (0, 1)) -> Panel:
+def heatmap(
+    grid: Grid, xlabel: str, ylabel: str, shade_label: str, shade_range: tuple[float, float] = (0, 1)
+) -> Panel:
     """The grid as a panel, under the name of its coordinates."""
     return Panel(
         title=named(grid.where),

@@ -103,10 +103,18 @@ class Findings(Record):
         """The curves of that name whose coordinates include these."""
         return [curve for curve in self.curves if curve.name == name and where.items() <= curve.where.items()]
 
-    def grid(self, name: str, cells: Any, rows: Iterable[object], columns: Iterable[object], /, **where: Any) -> None:
+    def grid(
+        self, name: str, cells: Any, rows: Iterable[object], columns: Iterable[object], /, **where: Any
+    ) -> None:
         """Record `cells` (row, column) at these coordinates, with a name for each row and column."""
         self.grids.append(
-            Grid(name=name, where=where, rows=list(map(str, rows)), columns=list(map(str, columns)), cells=cells)
+            Grid(
+                name=name,
+                where=where,
+                rows=list(map(str, rows)),
+                columns=list(map(str, columns)),
+                cells=cells,
+            )
         )
 
     def grids_of(self, name: str) -> list[Grid]:

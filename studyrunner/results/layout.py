@@ -130,9 +130,11 @@ def _overlaid(models: list[tuple[Where, Where, list[Panel]]]) -> list[Panel]:
     )
 
 
-def sweep_figure(runs: Runs, metric: str, title: str, log: bool = False, unit: bool = False) -> list[Figure]:
+def sweep_figure(
+    runs: Runs, metric: str, title: str, log: bool = False, unit: bool = False, guide: str = ""
+) -> list[Figure]:
     """A metric over each swept model: a heatmap of its last two coordinates, or a line along its only one.
-    `unit` fixes the scale from 0 to 1."""
+    `unit` fixes the scale from 0 to 1, and `guide` says what to look for."""
     axes = {run.model.name: list(run.model.coordinates)[-2:] for run in runs.all if run.model.coordinates}
     values = [
         m
@@ -156,18 +158,23 @@ def sweep_figure(runs: Runs, metric: str, title: str, log: bool = False, unit: b
             panel.series = [
                 line(np.arange(len(y)), y, tone=f"model:{same[0].where['model']}", low=low, high=high)
             ]
-            panel.ylabel, panel.log = metric, "y" * log
+            panel.ylabel, panel.log = metric, "y" if log else ""
         else:
             cells = {(m.where[keys[0]], m.where[keys[1]]): m.value for m in same}
             panel.cells = [
                 cells.get((row, column)) for row in evenly(ticks[0], 100) for column in evenly(ticks[1], 100)
             ]
-            panel.ylabel, panel.yticks, panel.shade_label, panel.log = keys[0], labels[0], metric, "c" * log
+            panel.ylabel, panel.yticks, panel.shade_label, panel.log = (
+                keys[0],
+                labels[0],
+                metric,
+                "c" if log else "",
+            )
             panel.shade_range = (0, 1) if unit else None
         panels.append(panel)
     if not panels:
         return []
-    caption = runs.describe(metric) + " Each value is the mean over seeds." * (
-        len({run.seed for run in runs.all}) > 1
-    )
+    caption = f"{guide or panels[0].guide} {runs.describe(metric)}"
+    if len({run.seed for run in runs.all}) > 1:
+        caption += " Each value is the mean over seeds."
     return [Figure(name=f"sweep-{metric}", title=title, caption=caption, panels=evenly(panels, MAX_PANELS))]

@@ -137,7 +137,12 @@ class Runs:
         return rulings
 
     def table(
-        self, name: str, title: str, metrics: Iterable[str], keep: Callable[[Where], bool] = bool, guide: str = ""
+        self,
+        name: str,
+        title: str,
+        metrics: Iterable[str],
+        keep: Callable[[Where], bool] = bool,
+        guide: str = "",
     ) -> list[Table]:
         """A row for each set of coordinates and a column for each metric; no table if there are no values.
         `keep` chooses the rows, and `guide` says what to look for."""

@@ -23,6 +23,7 @@ class Accuracy(Analysis, name="accuracy"):
     """How well does it predict, also by position and out of distribution?"""
 
     implementation = "studyrunner.analyses.accuracy"
+    presentation = "studyrunner.analyses.sections.accuracy"
     reading = (
         "Errors are mean squares in the system's own units, so lower is better. A model has learned "
         "something only where it beats guessing the mean, repeating the last observation and a linear filter."
@@ -115,6 +116,7 @@ class Probe(Probing, name="probe"):
     """Can these quantities be read from its hidden states?"""
 
     implementation = "studyrunner.analyses.probe"
+    presentation = "studyrunner.analyses.sections.probe"
     reading = (
         "R² is 1 when a target can be read exactly and about 0 when it cannot. It shows that training put "
         "the target there only if it beats the untrained network and the raw inputs; shuffled targets "
@@ -189,6 +191,7 @@ class Criteria(Probing, name="criteria"):
     """Which hypothesis do the four criteria favour, over a sweep of models?"""
 
     implementation = "studyrunner.analyses.criteria.analysis"
+    presentation = "studyrunner.analyses.sections.criteria"
     reading = (
         "A hypothesis is favoured if its intermediates are (1) encoded, (2) better encoded in better models, "
         "(3) able to explain a hidden state and (4) enough to stand in for it. Read each row against its "
@@ -329,6 +332,7 @@ class Intervene(Measuring, name="intervene"):
     """With other parameters written into it, does it predict that other world?"""
 
     implementation = "studyrunner.analyses.intervene"
+    presentation = "studyrunner.analyses.sections.intervene"
     reading = (
         "Every error is against the other world's next step. The edit worked if mse is well below both the "
         "unedited model's and the control's, which makes the same edit with the parameters unchanged."
@@ -378,6 +382,7 @@ class LinearMap(Analysis, name="linear_map"):
     """Which exact linear map does it apply to each input?"""
 
     implementation = "studyrunner.analyses.linear_map"
+    presentation = "studyrunner.analyses.sections.linear_map"
     reading = (
         "With its gates, norms and attention frozen, the model is exactly a matrix for each past input, plus "
         "a positional and a bias term. That split is one of many and varies with the seed; the true Jacobian, "
@@ -444,6 +449,7 @@ class Rollout(Analysis, name="rollout"):
     """How does error grow when it feeds on itself, beside the hypotheses?"""
 
     implementation = "studyrunner.analyses.rollout"
+    presentation = "studyrunner.analyses.sections.rollout"
     reading = (
         "Models and hypotheses start from the same true observations and then see only their own predictions. "
         "The error is the median distance from the true trajectory; one that diverges counts as a large error."
@@ -518,6 +524,7 @@ class Subspace(Analysis, name="subspace"):
     """Which principal components carry the variance, the probe and the behaviour?"""
 
     implementation = "studyrunner.analyses.subspace"
+    presentation = "studyrunner.analyses.sections.subspace"
     reading = (
         "Components are ordered by variance, and each curve keeps the first k. Where the probe rises before "
         "the score does, the target can be read from directions that do not yet produce the behaviour."
@@ -631,6 +638,7 @@ class InductiveBias(Analysis, name="inductive_bias"):
     """Fine-tuned on new tasks, does it generalise along the true state? (Vafa et al. 2025)"""
 
     implementation = "studyrunner.analyses.inductive_bias"
+    presentation = "studyrunner.analyses.sections.inductive_bias"
     reading = (
         "A model that has the system's state as its world model treats inputs in one state alike (R-IB near 1) "
         "and tells different states apart (D-IB near 1). Read the two together, as a constant answer has an R-IB "

@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import (
     BeforeValidator,
     JsonValue,
-    PlainValidator,
     SerializeAsAny,
     StrictBool,
     WithJsonSchema,

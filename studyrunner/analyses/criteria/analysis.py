@@ -1,12 +1,13 @@
-"""The four criteria for one model. `criteria_summary` compares them over a sweep."""
+"""The four criteria for one model. `sweep` compares them over many."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.criteria.summary import summarise
 from studyrunner.analyses.sampling.edits import replacement
 from studyrunner.analyses.sampling.folds import TEST
 from studyrunner.analyses.sampling.samples import Samples
@@ -22,12 +23,49 @@ from studyrunner.analyses.statistics.probes import (
 )
 from studyrunner.analyses.statistics.ridge import fit
 from studyrunner.models.control import NO_CONTROL_NOTE
-from studyrunner.results.figures import Figure, Panel, line
+from studyrunner.results.figures import Record
 from studyrunner.results.findings import Findings
+from studyrunner.results.records import Where
 from studyrunner.spec.analyses import Criteria
 from studyrunner.spec.sites import matching
 
-__all__ = ["analyse", "summarise"]
+
+class Selected(Record):
+    """The best site's score on the fold that chose it, and on the test fold; NaN where there is none."""
+
+    validation: float = math.nan
+    test: float = math.nan
+
+    @classmethod
+    def of(cls, scores: Scores) -> Selected:
+        """From the scores of all sites."""
+        return cls(validation=scores.chosen, test=scores.score)
+
+
+class Byproduct(Record):
+    """A hypothesis's scores in states that hold another's intermediates and nothing else."""
+
+    encoding: float
+    explained: float
+
+
+class HypothesisScores(Record):
+    """One hypothesis in one model. `byproducts` are every hypothesis's scores in this one's states."""
+
+    where: Where
+    encoding: Selected = Selected()
+    encoding_control: Selected = Selected()
+    explained: Selected = Selected()
+    explained_control: Selected = Selected()
+    byproducts: list[Byproduct] = []
+
+
+class ModelScores(Record):
+    """What the sweep needs of one model, besides its metrics. `mean_guess` is the error of guessing the mean."""
+
+    hypotheses: list[HypothesisScores]
+    combined: Selected
+    mean_guess: float
 
 
 def random_functions(samples: Samples, count: int) -> Tensor:
@@ -42,6 +80,7 @@ def random_functions(samples: Samples, count: int) -> Tensor:
 
 
 def analyse(subject: Subject, options: Criteria) -> Findings:
+    """The `model_` metrics, the `ModelScores`, and each hypothesis's encoding along the context."""
     samples, in_sample = subject.samples(options), options.in_sample
     network = subject.network
     sites = matching(options.sites, network.all_sites) if options.sites else network.layer_sites
@@ -68,8 +107,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
 
     findings.add("model_mse", scored.settled(scored.error(scored.pred)))
     findings.add("model_explained_combined", combined.score, CONSTANT_REASON)
-    details: list[dict] = []
-    maps, curves, with_mean = [], [], {}
+    hypotheses, with_mean, positions = [], {}, np.arange(y.shape[1])
     for hypothesis in subject.hypotheses:
         name, where, columns = hypothesis.label, about(hypothesis), spans[hypothesis.label]
         encoding, (probes, explained) = Scores(targets.mean(trained, name)), reverse.probes(columns)
@@ -88,56 +126,35 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
         findings.add("model_explained", explained.score if columns else np.nan, CONSTANT_REASON, **where)
         findings.add("model_intervention_mse", error_with(site, written), **where)
         findings.add("model_intervention_mse_control", with_mean[site], **where)
-        pairs = {
-            "encoding": encoding,
-            "encoding_control": Scores(targets.mean(untrained, name)),
-            "explained": explained,
-            "explained_control": by_size[len(columns)],
-        }
-        details.append(
-            {
-                "where": where,
-                "scores": {key: [scores.chosen, scores.score] for key, scores in pairs.items() if columns},
-                "byproducts": _byproducts(samples, targets, spans, probe(y[..., columns]), in_sample)
-                if len(subject.hypotheses) > 1
-                else [],
-            }
+        scores = HypothesisScores(where=where)
+        if columns:
+            scores.encoding, scores.explained = Selected.of(encoding), Selected.of(explained)
+            scores.encoding_control = Selected.of(Scores(targets.mean(untrained, name)))
+            scores.explained_control = Selected.of(by_size[len(columns)])
+        if len(subject.hypotheses) > 1:
+            scores.byproducts = _byproducts(samples, targets, spans, probe(y[..., columns]), in_sample)
+        hypotheses.append(scores)
+        if len(positions) > 1:
+            findings.grid("positions", encoding.on_test.round(decimals=3), sites, positions, **where)
+            findings.curve("encoding", positions, encoding.along, **where)
+    findings.keep(
+        ModelScores(
+            hypotheses=hypotheses, combined=Selected.of(combined), mean_guess=error(network.mean_guess)
         )
-        maps.append(encoding.heatmap(name, sites))
-        curves.append(line(np.arange(y.shape[1]), encoding.along, name, f"hypothesis:{hypothesis.name}"))
-    findings.details = {
-        "hypotheses": details,
-        "combined": [combined.chosen, combined.score],
-        "mean_guess": error(network.mean_guess),
-    }
-    if y.shape[1] > 1:
-        along = Panel(
-            xlabel="position in the context", ylabel="R² at the best site", series=curves, ylimits=(0, 1.02)
-        )
-        findings.figures = [
-            Figure(
-                name="positions",
-                title="Where the best model encodes each hypothesis",
-                panels=maps,
-                pooled=True,
-            ),
-            Figure(
-                name="along", title="The best model's encoding along the context", panels=[along], pooled=True
-            ),
-        ]
+    )
     return findings
 
 
 def _byproducts(
     samples: Samples, targets: Targets, spans: dict[str, list[int]], states: Tensor, in_sample: float | None
-) -> list[list[float]]:
+) -> list[Byproduct]:
     """Each hypothesis's encoding and explained variance, in states that hold one hypothesis and nothing else."""
     forward = fit(moments_of(samples, states, targets.values), in_sample).r2[1]
     backward = moments_of(samples, targets.values, states)
     return [
-        [
-            float(targets.mean(forward, name).nanmean()),
-            float(fit(backward.using(columns), in_sample).explained[1].nanmean()),
-        ]
+        Byproduct(
+            encoding=float(targets.mean(forward, name).nanmean()),
+            explained=float(fit(backward.using(columns), in_sample).explained[1].nanmean()),
+        )
         for name, columns in spans.items()
     ]

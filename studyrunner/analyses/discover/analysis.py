@@ -57,7 +57,8 @@ class Rows:
     def fit(self, options: Discover) -> np.ndarray:
         """One set of sparse coefficients (term) for all its outputs."""
         (x, y), (x_validation, y_validation) = (
-            (rows.x.reshape(-1, rows.x.shape[2]), rows.y.ravel()) for rows in map(self.fold, (FIT, VALIDATION))
+            (rows.x.reshape(-1, rows.x.shape[2]), rows.y.ravel())
+            for rows in map(self.fold, (FIT, VALIDATION))
         )
         return sparse_fit(x, y, x_validation, y_validation, options.most, options.gain)
 
@@ -70,7 +71,9 @@ class Nudged(NamedTuple):
 
     def magnified(self, factor: float) -> Rows:
         """The rows after so many times that change. The model itself would respond to a large one in other ways."""
-        return Rows(self.rows.x + factor * self.change.x, self.rows.y + factor * self.change.y, self.rows.folds)
+        return Rows(
+            self.rows.x + factor * self.change.x, self.rows.y + factor * self.change.y, self.rows.folds
+        )
 
 
 class Search(NamedTuple):
@@ -133,7 +136,9 @@ def _places(samples: Samples, options: Discover, terms: list[Expr]) -> tuple[np.
     # A hash of its place in the data orders the rows, so that a jackknife's replicates share most of theirs.
     points = samples.data.offsets[samples.rows[sample]] + samples.steps[sample, position]
     order = np.argsort(points * 2654435761 % 2**32, kind="stable")
-    folds = [order[samples.folds.numpy()[sample[order]] == fold][:MAX_ROWS] for fold in (FIT, VALIDATION, TEST)]
+    folds = [
+        order[samples.folds.numpy()[sample[order]] == fold][:MAX_ROWS] for fold in (FIT, VALIDATION, TEST)
+    ]
     if min(map(len, folds)) < 3:
         raise StepError(TOO_FEW)
     return sample[np.concatenate(folds)], position[np.concatenate(folds)]
@@ -145,7 +150,8 @@ def _rows(samples: Samples, target: Expr, terms: list[Expr], places: tuple[np.nd
         value = samples.full(samples.scope(term))
         if value.shape[2] not in (1, y.shape[1]):
             raise StepError(
-                f"a term must be a scalar or as long as the target ({y.shape[1]}), not {describe(value)}", term.text
+                f"a term must be a scalar or as long as the target ({y.shape[1]}), not {describe(value)}",
+                term.text,
             )
         columns.append(np.broadcast_to(value[places].numpy(), y.shape))
     return Rows(np.stack(columns, 2), y, samples.folds.numpy()[places[0]])

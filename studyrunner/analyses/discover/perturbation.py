@@ -40,7 +40,9 @@ def perturbed(samples: Samples) -> Samples:
     moved = {}
     for name in sorted(closure(system.observed, derived) & variables):
         values = _everywhere(data, name)
-        steps = np.delete(np.diff(values, axis=0), data.offsets[1:] - 1, 0)  # not from one trajectory to the next
+        steps = np.delete(
+            np.diff(values, axis=0), data.offsets[1:] - 1, 0
+        )  # not from one trajectory to the next
         size = np.minimum(np.sqrt(np.square(steps).mean(0)), values.std(0)) if len(steps) else values.std(0)
         moved[name] = values + NUDGE * size * rng.standard_normal(values.shape)
     nudged = replace(data, series=data.series | moved)
@@ -61,4 +63,6 @@ def _observations(data: Trajectories) -> np.ndarray:
 
 
 def _on(samples: Samples, data: Trajectories) -> Samples:
-    return Samples(samples.subject, samples.options, data, samples.context, samples.last, samples.rows, samples.starts)
+    return Samples(
+        samples.subject, samples.options, data, samples.context, samples.last, samples.rows, samples.starts
+    )

@@ -49,11 +49,15 @@ class _Equations:
         self.data, self.system = data, data.system
         self.observed = {expr.text for expr in self.system.observed}
         self.definitions = {
-            name: expr for name, expr in self.system.definitions(data.split).items() if name not in self.observed
+            name: expr
+            for name, expr in self.system.definitions(data.split).items()
+            if name not in self.observed
         }
         # A hidden rate of change of something observed shows in its last step.
         self.rates = {
-            rate.text: parse(f"({name} - prev({name})) / dt" if self._drawn("dt") else f"{name} - prev({name})").tree
+            rate.text: parse(
+                f"({name} - prev({name})) / dt" if self._drawn("dt") else f"{name} - prev({name})"
+            ).tree
             for name, rate in self.system.ode.items()
             if name in self.observed and rate.text in self.system.state.keys() - self.observed and context > 1
         }
@@ -62,7 +66,9 @@ class _Equations:
     def terms(self) -> list[Node]:
         """Those that can be computed from the observations and the parameters."""
         system, found = self.system, []
-        flows = system.ode | ({"": parse(f"({system.linear}) @ concat({', '.join(system.state)})")} if system.linear else {})
+        flows = system.ode | (
+            {"": parse(f"({system.linear}) @ concat({', '.join(system.state)})")} if system.linear else {}
+        )
         for name, expr in (flows | system.map).items():
             # Over one step, a rate of change acts for dt, and an acceleration for dt².
             duration = parse("dt^2" if name in self.rates else "dt").tree

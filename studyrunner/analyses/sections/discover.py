@@ -81,7 +81,9 @@ def _entangled(model: str, formula: Formula) -> str:
         f"{', '.join(formula.entangled)}, does not respond to a change of the inputs as the model does."
     )
     if formula.identified:
-        return f"{cause} The formula shown was fitted on slightly perturbed inputs, which tell the terms apart."
+        return (
+            f"{cause} The formula shown was fitted on slightly perturbed inputs, which tell the terms apart."
+        )
     return f"{cause} Its scores are shown. Give fewer terms, or add the earlier steps that the model may use."
 
 

@@ -26,7 +26,6 @@ from studyrunner.analyses.statistics.ridge import (
 )
 from studyrunner.errors import StepError
 from studyrunner.models.network import Network
-from studyrunner.results.figures import Panel
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
 RECENT = 8  # steps that the inputs-only control sees at each position of the context
@@ -261,18 +260,10 @@ class Scores:
     def along(self) -> Tensor:
         return self.by_position[1, self.site]
 
-    def heatmap(self, title: str, sites: Sequence[str]) -> Panel:
-        positions = [str(index) for index in range(self.by_position.shape[2])]
-        return Panel(
-            title=title,
-            xlabel="position in the context",
-            ylabel="site",
-            cells=self.by_position[1].round(decimals=3),
-            xticks=positions,
-            yticks=list(sites),
-            shade_label="R²",
-            shade_range=(0, 1),
-        )
+    @property
+    def on_test(self) -> Tensor:
+        """The test scores (site, position)."""
+        return self.by_position[1]
 
 
 class Reverse:
