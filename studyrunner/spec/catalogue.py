@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
@@ -29,6 +30,8 @@ SWEEP = {
 
 
 def catalogue() -> dict[str, dict[str, str]]:
+    """Everything that a study can name, by kind, each with a line that says what it is."""
+
     def files(kind: str) -> dict[str, str]:
         return {
             name: path.read_text("utf-8").partition("\n")[0].lstrip("# ")
@@ -78,31 +81,8 @@ def study_schema() -> dict[str, Any]:
         definitions[name]["properties"] |= {"like": LIKE} | ({"sweep": SWEEP} if name != "System" else {})
     definitions["Dynamics"]["additionalProperties"] = True
     for definition in definitions.values():
-        definition.pop("required", None)
-        for key, value in definition.get("properties", {}).items():
-            notes = {note: value[note] for note in ("description", "default") if note in value}
-            rest = {k: v for k, v in value.items() if k not in notes}
-            if isinstance(rest.get("additionalProperties"), dict):
-                rest["additionalProperties"] = {"anyOf": [rest["additionalProperties"], {"type": "null"}]}
-            definition["properties"][key] = notes | {"anyOf": [rest, {"type": "null"}]}
-    for base, kinds in plugins.items():
-        definitions[base] = {
-            "type": "object",
-            "properties": {
-                "type": {
-                    "type": "string",
-                    "examples": list(kinds),
-                    "description": Plugin.model_fields["type"].description,
-                }
-            },
-            "allOf": [
-                {
-                    "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
-                    "then": {"$ref": f"#/$defs/{declared.__name__}"},
-                }
-                for name, declared in kinds.items()
-            ],
-        }
+        _allow_null(definition)
+    definitions |= {base: _by_type(kinds) for base, kinds in plugins.items()}
     outline = definitions.pop("Outline")
     sections = {
         "systems": "System",
@@ -120,4 +100,31 @@ def study_schema() -> dict[str, Any]:
         **outline,
         "title": "A studyrunner study",
         "$defs": definitions,
+    }
+
+
+def _allow_null(definition: dict[str, Any]) -> None:
+    """Make every key of a definition optional, and null a value of it and of its mappings."""
+    definition.pop("required", None)
+    for key, value in definition.get("properties", {}).items():
+        notes = {note: value[note] for note in ("description", "default") if note in value}
+        rest = {k: v for k, v in value.items() if k not in notes}
+        if isinstance(rest.get("additionalProperties"), dict):
+            rest["additionalProperties"] = {"anyOf": [rest["additionalProperties"], {"type": "null"}]}
+        definition["properties"][key] = notes | {"anyOf": [rest, {"type": "null"}]}
+
+
+def _by_type(kinds: Mapping[str, type[Plugin]]) -> dict[str, Any]:
+    """The definition of a mapping whose `type` chooses one of these declarations."""
+    description = Plugin.model_fields["type"].description
+    return {
+        "type": "object",
+        "properties": {"type": {"type": "string", "examples": list(kinds), "description": description}},
+        "allOf": [
+            {
+                "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
+                "then": {"$ref": f"#/$defs/{declared.__name__}"},
+            }
+            for name, declared in kinds.items()
+        ],
     }

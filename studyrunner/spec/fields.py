@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import typing
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ from pydantic import (
 )
 
 from studyrunner.errors import Place, StepError
-from studyrunner.expr import FUNCTIONS, Expr, constant, parse
+from studyrunner.expr import Expr, Node, constant, parse
 from studyrunner.expr.parse import NAME
 from studyrunner.spec.files import INPUTS, File, listed_inputs
 from studyrunner.spec.imports import snapshot_of_file
@@ -42,6 +43,8 @@ class Invalid(ValueError):
 
 
 class Spec(BaseModel):
+    """A part of a study: immutable, and with no keys but its own."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
@@ -133,23 +136,29 @@ def _expression_text(value: Any) -> str:
         return f"[{', '.join(map(_expression_text, value))}]"
     if isinstance(value, bool) or not isinstance(value, str | int | float | Expr):
         raise ValueError("give an expression: a number, a formula, or a list of them")
-    if isinstance(value, float) and value - value != 0:
+    if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("must be a finite number")
     return parse(str(value)).text
 
 
+def _is_arithmetic(node: Node) -> bool:
+    is_operator = node.kind == "operator" and node.value != "list"
+    return is_operator or node.kind == "number" or (node.kind, node.value) == ("name", "pi")
+
+
 def expression(value: Any) -> Expr:
+    """A formula, a number or a list of them, as a parsed expression."""
     try:
         expr = parse(_expression_text(value))
-        pure = all(FUNCTIONS[name].kind == "pure" for name in expr.calls)
-        if pure and not expr.calls and set(expr.names) <= {"pi"} and not re.search(r"\[|\w\.\D", expr.text):
-            constant(expr)
+        if all(map(_is_arithmetic, expr.tree.walk())):
+            constant(expr)  # refuses 1/0 at once
     except StepError as error:
         raise ValueError(error.message) from None
     return expr
 
 
 def number(value: Any) -> float:
+    """A number, or the value of a constant expression such as 20/99."""
     if isinstance(value, bool | list | dict):
         raise ValueError("give a number")
     try:
@@ -187,6 +196,7 @@ def option(default: Any, description: str, **limits: Any) -> Any:
 
 
 def one_or_more(item: Any) -> Any:
+    """A validator for a list of `item`, which may also be written as its only item."""
     return BeforeValidator(listed, json_schema_input_type=item | list[item])
 
 

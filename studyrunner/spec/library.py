@@ -28,6 +28,7 @@ class GeneralHypothesis(Hypothesis):
     tokens: StrictBool = option(True, "Whether it applies to systems with tokens.")
 
     def obstacle(self, model: Model, system: System) -> str | None:
+        """Why it does not apply to this model of this system; None if it does."""
         if model.context < self.least_context:
             return f"it needs a context of at least {self.least_context}"
         if system.tokens and not self.tokens:

@@ -73,6 +73,7 @@ class ReportOptions(Spec):
 
 
 def file_safe(name: str) -> str:
+    """The name, if it can name a folder."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise ValueError(
             "this names a folder, so it has only letters, digits and _ . -, and starts with a letter or digit"
@@ -115,6 +116,8 @@ class Outline(Spec):
 
 @dataclass(frozen=True)
 class Study:
+    """A study with its bases, overrides and sweeps applied. `document` knows where each value was written."""
+
     name: str
     title: str
     question: str
@@ -136,6 +139,7 @@ class Study:
         return [name for name, entry in entries.items() if entry.value is not None]
 
     def models_of(self, analysis: Analysis) -> list[Variant[Model]]:
+        """The models that an analysis is applied to."""
         return [model for model in self.models if analysis.models is None or model.name in analysis.models]
 
     def hypotheses_for(self, model: Model) -> list[Variant[Hypothesis]]:
@@ -166,6 +170,7 @@ class Study:
         return groups
 
     def seeds_of(self, model: Model) -> list[int]:
+        """The seeds of a model: just one, if seeds cannot vary its weights."""
         return self.seeds[:1] if model.fixed else self.seeds
 
     def split(self, name: str, analysis: Analysis, model: Model) -> tuple[str, str]:

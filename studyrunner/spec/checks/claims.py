@@ -28,6 +28,7 @@ def meant(wanted: Any, values: Iterable[Any]) -> set[Any]:
 
 
 def check_claim(study: Study, claim: Claim) -> Iterator[str]:
+    """A message for each metric of the claim that names no result, or more than one."""
     references = [node.value for node in claim.value.tree.walk() if node.kind == "metric"]
     if not references:
         yield "a claim's value must use a metric, as in fit.mse(model='small')"
@@ -51,6 +52,7 @@ def _each(coordinates: Mapping[str, Any]) -> dict[str, Sequence[Any] | None]:
 
 
 def _rows(study: Study, variant: Variant[Analysis], metric: Metric) -> Rows:
+    """The coordinates at which this point of an analysis will give the metric."""
     analysis, rows = variant.spec, []
     for group, models in study.groups_of(analysis).items():
         for model in models[:1] if metric.per == "sweep" else models:
@@ -72,6 +74,7 @@ def _values(rows: Rows, key: str) -> list[Any]:
 
 
 def _select(rows: Rows, where: dict[str, Any], name: str) -> Iterator[str]:
+    """A message, unless `where` picks out one of the rows' results or says '*' for the rest."""
     if not rows:
         yield f"{name} has no values in this study"
         return

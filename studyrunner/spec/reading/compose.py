@@ -18,6 +18,7 @@ from studyrunner.spec.variants import Coordinates
 
 SECTIONS = ("systems", "models", "hypotheses", "analyses")
 MAX_SWEEP = 5000
+MAX_PATH = 20  # keys in an override
 MAX_CHAIN = 30  # of `extends` or `like`
 
 
@@ -30,6 +31,7 @@ def find(name: str, folder: Path, naming: Path | None = None) -> Path | None:
 
 
 def extended(path: Path, chain: tuple[Path, ...] = ()) -> Entry:
+    """A study file merged over what it `extends`. `chain` holds the files that led here."""
     document = read(path)
     if not isinstance(document.value, dict):
         raise InputError(
@@ -57,13 +59,9 @@ def merge(base: Entry, over: Entry) -> Entry:
     """Mappings merge; anything else replaces. A null stays in place, to remove what a `like` would add."""
     if not (isinstance(base.value, dict) and isinstance(over.value, dict)):
         return over
-    # Options of one plug-in mean nothing to another.
-    if (
-        "type" in base.fields
-        and "type" in over.fields
-        and base.value["type"].value != over.value["type"].value
-    ):
-        return over
+    types = [entry.fields["type"].value for entry in (base, over) if "type" in entry.fields]
+    if len(types) == 2 and types[0] != types[1]:
+        return over  # options of one plug-in mean nothing to another
     fields = {
         key: merge(base.value[key], new) if key in base.value else new for key, new in over.value.items()
     }
@@ -71,6 +69,7 @@ def merge(base: Entry, over: Entry) -> Entry:
 
 
 def override(document: Entry, path: str, value: Entry) -> Entry:
+    """The document with `value` at a dotted path. After `sweep`, the rest of the path is one key."""
     keys = path.split(".")
     if "sweep" in keys[:-1]:
         cut = keys.index("sweep") + 1
@@ -82,7 +81,7 @@ def _put(entry: Entry, keys: Sequence[str], value: Entry, path: str) -> Entry:
     if not keys:
         return value
     key, place = keys[0], value.key or value.place
-    if len(keys) > 20:
+    if len(keys) > MAX_PATH:
         raise InputError(Problem("this path is too long", place))
     if isinstance(entry.value, list):
         if key not in map(str, range(len(entry.value))):
@@ -97,6 +96,7 @@ def _put(entry: Entry, keys: Sequence[str], value: Entry, path: str) -> Entry:
 
 
 def overridden(document: Entry, profile: str | None, sets: Sequence[str]) -> Entry:
+    """The document under a profile's overrides, and then under each PATH=VALUE of `sets`."""
     changes: list[tuple[str, Entry]] = []
     profiles = document.fields.get("profiles", Entry({}, document.place))
     known = {name: entry for name, entry in profiles.fields.items() if entry.value is not None}
@@ -130,9 +130,9 @@ def _unknown_path(document: Entry, path: str, value: Entry) -> Problem | None:
     for depth, key in enumerate(keys):
         inherits = depth > 1 and "like" in document.at(tuple(keys[:2])).fields
         if key not in entry.fields:
-            whole = depth == len(keys) - 1 and isinstance(value.value, dict)
+            adds_entry = depth == len(keys) - 1 and isinstance(value.value, dict)
             in_split = "splits" in keys[: depth - 1]
-            if depth and keys[depth - 1] in named and not (whole or inherits or in_split):
+            if depth and keys[depth - 1] in named and not (adds_entry or inherits or in_split):
                 message = f'unknown name "{key}". {suggest(key, entry.fields)}'
                 return Problem(message, value.key or value.place, path)
             return None
@@ -192,24 +192,14 @@ def swept(entry: Entry, prefix: Keys, options: Mapping[str, Any]) -> list[tuple[
     sweep, base = entry.fields.get("sweep"), entry.without("sweep")
     if sweep is None or sweep.value is None:
         return [({}, base)]
-
-    def refuse(message: str, *keys: str) -> InputError:
-        return InputError(entry.problem(("sweep", *keys), message, prefix))
-
     if not isinstance(sweep.value, dict):
-        raise refuse("a sweep maps settings to lists of values, as in architecture.width: [8, 16]")
+        message = "a sweep maps settings to lists of values, as in architecture.width: [8, 16]"
+        raise InputError(entry.problem(("sweep",), message, prefix))
     axes = {path: values for path, values in sweep.fields.items() if values.value is not None}
-    names = [path.rpartition(".")[2] for path in axes]
+    if fault := _sweep_fault(axes):
+        raise InputError(entry.problem(("sweep", *fault[0]), fault[1], prefix))
+    names = list(map(_coordinate_name, axes))
     used = {name for _, part in base.walk() for name in _names(part.value)}
-    for (path, values), name in zip(axes.items(), names, strict=True):
-        if not isinstance(values.value, list) or not values.value:
-            raise refuse("give a list of values", path)
-        if len({coordinate(value) for value in values.value}) < len(values.value):
-            raise refuse("a value is repeated", path)
-        if names.count(name) > 1:
-            raise refuse(f'two swept settings end in "{name}", which names their coordinate', path)
-    if (size := math.prod(len(values.value) for values in axes.values())) > MAX_SWEEP:
-        raise refuse(f"this sweep has {size:,} points; the limit is {MAX_SWEEP:,}")
     points = []
     for chosen in itertools.product(*(axis.value for axis in axes.values())):
         point = base
@@ -218,6 +208,25 @@ def swept(entry: Entry, prefix: Keys, options: Mapping[str, Any]) -> list[tuple[
             point = override(point, f"define.{path}" if local else path, replace(value, key=axis.key))
         points.append((dict(zip(names, map(coordinate, chosen), strict=True)), point))
     return points
+
+
+def _coordinate_name(path: str) -> str:
+    return path.rpartition(".")[2]
+
+
+def _sweep_fault(axes: Mapping[str, Entry]) -> tuple[Keys, str] | None:
+    """The first thing wrong with a sweep, and where in it."""
+    names = list(map(_coordinate_name, axes))
+    for (path, values), name in zip(axes.items(), names, strict=True):
+        if not isinstance(values.value, list) or not values.value:
+            return (path,), "give a list of values"
+        if len({coordinate(value) for value in values.value}) < len(values.value):
+            return (path,), "a value is repeated"
+        if names.count(name) > 1:
+            return (path,), f'two swept settings end in "{name}", which names their coordinate'
+    if (size := math.prod(len(values.value) for values in axes.values())) > MAX_SWEEP:
+        return (), f"this sweep has {size:,} points; the limit is {MAX_SWEEP:,}"
+    return None
 
 
 def _names(value: Any) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ Keys = tuple[str | int, ...]
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
 
-class Written(str):
+class PlacedText(str):
     """Text that remembers its place, so that a path can be relative to the file that names it."""
 
     place: Place
@@ -36,9 +36,11 @@ class Entry:
 
     @property
     def fields(self) -> dict[str, Entry]:
+        """A mapping's entries by key; none for anything else."""
         return self.value if isinstance(self.value, dict) else {}
 
     def without(self, *keys: str) -> Entry:
+        """The same mapping without these keys."""
         if not self.fields:
             return self
         return replace(self, value={k: v for k, v in self.fields.items() if k not in keys})
@@ -50,7 +52,7 @@ class Entry:
         if isinstance(self.value, list):
             return [entry.plain() for entry in self.value]
         if isinstance(self.value, str):
-            text = Written(self.value)
+            text = PlacedText(self.value)
             text.place = self.place
             return text
         return self.value
@@ -59,24 +61,24 @@ class Entry:
         """The entry at a path, or the nearest one that exists on the way there."""
         entry = self
         for key in keys:
-            if (
-                isinstance(entry.value, list)
-                and isinstance(key, int)
-                and key < len(entry.value)
-                or key in entry.fields
-            ):
-                entry = entry.value[key]
-            else:
+            is_item = isinstance(entry.value, list) and isinstance(key, int) and key < len(entry.value)
+            if not is_item and key not in entry.fields:
                 break
+            entry = entry.value[key]
         return entry
 
     def walk(self, keys: Keys = ()) -> Iterator[tuple[Keys, Entry]]:
+        """This entry and all within it, each with its path."""
         yield keys, self
         children = enumerate(self.value) if isinstance(self.value, list) else self.fields.items()
         for key, child in children:
             yield from child.walk((*keys, key))
 
     def problem(self, keys: Keys, message: str, prefix: Keys = (), on_key: bool = False) -> Problem:
+        """A problem at the path `keys`, pointing at its value or, with `on_key`, at its key.
+
+        `prefix` is this entry's own path in the study.
+        """
         entry = self.at(keys)
         place = entry.key if entry.key and (on_key or isinstance(entry.value, dict)) else entry.place
         # A message that starts by quoting a word is about that word: point at it.
@@ -88,6 +90,7 @@ class Entry:
 
 
 def read(path: Path) -> Entry:
+    """A YAML file as a tree of entries."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -99,6 +102,7 @@ def read(path: Path) -> Entry:
 
 
 def parse_yaml(data: bytes | str, name: str) -> Entry:
+    """YAML text as a tree of entries, whose places give `name` as their file."""
     reader = _Reader(name, [])
     try:
         loader = CoreLoader(data)
@@ -119,6 +123,8 @@ def parse_yaml(data: bytes | str, name: str) -> Entry:
 
 
 class _Reader:
+    """Turns PyYAML's nodes into entries, and collects the problems that do not stop it."""
+
     def __init__(self, name: str, lines: Sequence[str]) -> None:
         self.name, self.lines, self.count = name, lines, 0
         self.problems: list[Problem] = []
@@ -169,7 +175,9 @@ class _Reader:
                 raise InputError(Problem('a key must be a name. Put text that holds { } in "quotes"', place))
             self.convert(loader, key, depth + 1, False)
             entry = replace(self.convert(loader, value, depth + 1, bool(node.flow_style)), key=place)
-            if node.flow_style and entry.value is None and not value.value and ")" not in key.value:
+            is_blank = entry.value is None and not value.value
+            is_split_call = ")" in key.value  # its first half has been reported
+            if node.flow_style and is_blank and not is_split_call:
                 # Null removes a key, so {steps:10} would otherwise be dropped without a word.
                 self.problems.append(
                     Problem("this has no value. Write key: value, with a space after the colon", place)
