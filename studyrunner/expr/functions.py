@@ -18,7 +18,7 @@ import numpy as np
 from studyrunner.errors import StepError
 
 Array = Any  # a NumPy array or a torch tensor; `xp` is its module
-Kind = Literal["pure", "draw", "shift", "reduction", "model", "hypothesis"]
+Kind = Literal["pure", "draw", "delay", "shift", "reduction", "model", "hypothesis"]
 MAX_LENGTH = 1024  # of a vector, or of a matrix's side
 MANY = 64
 
@@ -48,6 +48,25 @@ def whole(value: Array, what: str, low: int = -MAX_LENGTH) -> int:
     if not (low <= number <= MAX_LENGTH and number.is_integer()):
         raise StepError(f"{what} must be a constant whole number from {low} to {MAX_LENGTH}")
     return int(number)
+
+
+def take(xp: Any, value: Array, axis: int, position: Array) -> Array:
+    """Along one of the user's axes, the entry at each sample's own `position`, a scalar."""
+    length = value.shape[axis]
+    if position.ndim != 2:
+        raise StepError(f"an index must be a scalar, not {describe(position)}")
+    if (
+        tuple(position.shape) == (1, 1)
+        and (number := float(position[0, 0])).is_integer()
+        and -length <= number < length
+    ):
+        return value[(slice(None),) * axis + (int(number),)]
+    is_valid = (position == xp.round(position)) & (position >= -length) & (position < length)
+    if not is_valid.all():
+        raise StepError(f"{describe(value)} has no index {float(position[~is_valid][0]):g}; the first is 0")
+    value, position = _share_batch(xp, (xp.moveaxis(value, axis, 2), position))
+    rows, steps = (xp.arange(size) for size in position.shape)
+    return value[rows[:, None], steps, position.astype(int) if xp is np else position.long()]
 
 
 def align(*values: Array) -> list[Array]:
@@ -321,6 +340,18 @@ _TABLE = [
     _declare("loguniform(a, b, size=n)", "Drawn evenly in the logarithm.", None, "draw"),
     _declare("normal(mean, std, size=n)", "Drawn from a Gaussian.", None, "draw"),
     _declare("choice(a, ..., size=n)", "One of the arguments, each equally likely.", None, "draw"),
+    _declare(
+        "categorical(weights, size=n)",
+        "An index from 0, drawn in proportion to the weights; for a matrix, one for each row.",
+        None,
+        "draw",
+    ),
+    _declare(
+        "delay(x, tau)",
+        "In `ode`: x at the time t - tau; before the start, its initial value.",
+        None,
+        "delay",
+    ),
     _declare("prev(q, n=1)", "q, n steps earlier.", None, "shift"),
     _declare("next(q, n=1)", "q, n steps later.", None, "shift"),
     _declare("mean(x)", "The mean over samples and entries.", np.mean, "reduction"),

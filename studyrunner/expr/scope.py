@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.expr.functions import FUNCTIONS, OPERATORS, Array, align, block, describe, whole
+from studyrunner.expr.functions import FUNCTIONS, OPERATORS, Array, align, block, describe, take, whole
 from studyrunner.expr.parse import Expr, Node
 
 Definitions = Mapping[str, Expr]
@@ -159,18 +159,16 @@ class Scope:
         value, parts = self.evaluate(node.args[0]), node.args[1:]
         if len(parts) > value.ndim - 2:
             raise StepError(f"too many indices for {describe(value)}")
-        index: list[int | slice] = [slice(None), slice(None)]
-        for part, length in zip(parts, value.shape[2:], strict=False):
-            if part.kind == "slice":
-                bounds = {key: whole(self.evaluate(bound), "an index") for key, bound in part.keywords}
-                index.append(span := slice(bounds.get("start"), bounds.get("stop"), bounds.get("step")))
-                if bounds.get("step", 1) < 1 or not range(length)[span]:
-                    raise StepError(f"this slice of {describe(value)} is empty or runs backwards")
-            else:
-                index.append(position := whole(self.evaluate(part), "an index"))
-                if not -length <= position < length:
-                    raise StepError(f"{describe(value)} has no index {position}; the first is 0")
-        return value[tuple(index)]
+        for axis, part in reversed(list(enumerate(parts, 2))):
+            if part.kind != "slice":
+                value = take(self.xp, value, axis, self.evaluate(part))
+                continue
+            bounds = {key: whole(self.evaluate(bound), "an index") for key, bound in part.keywords}
+            span = slice(bounds.get("start"), bounds.get("stop"), bounds.get("step"))
+            if bounds.get("step", 1) < 1 or not range(value.shape[axis])[span]:
+                raise StepError(f"this slice of {describe(value)} is empty or runs backwards")
+            value = value[(slice(None),) * axis + (span,)]
+        return value
 
     def steps_of(self, node: Node) -> int:
         """How many steps later a call of prev or next looks; below 0 for earlier."""

@@ -76,6 +76,9 @@ class System(Spec):
     inputs: Definitions = option({}, "Values drawn afresh at each step, and held until the next.")
     quantities: Definitions = option({}, "Anything derived from the other names.")
     ode: Definitions = option({}, "Dynamics: each state's time derivative.")
+    diffusion: Definitions = option(
+        {}, "Beside `ode`: the g of Ito's dx = f dt + g dW, for some states. Each entry has its own noise."
+    )
     linear: Expression | None = option(
         None, "Dynamics: the matrix A of d state/dt = A @ state, stepped exactly."
     )
@@ -85,6 +88,7 @@ class System(Spec):
     dynamics: Annotated[SerializeAsAny[Dynamics], Dynamics.chooser()] | None = option(
         None, "Your own dynamics."
     )
+    burn_in: Expression | None = option(None, "Run the dynamics for this long before the first point.")
     observe: Expressions | None = option(None, "What a model sees at each step. By default, the state.")
     tokens: Expressions | None = option(None, "In place of `observe`: feed these one token each.")
     predict: Expressions | None = option(None, "Which of a step's `tokens` the model predicts.")
@@ -125,9 +129,23 @@ class System(Spec):
                 raise Invalid(f"a system with `{self.kind}` takes no `{key}`", key)
         if not self.data and self.steps is None:
             raise Invalid("needs steps, the number of points in a trajectory")
+        self._check_modifiers()
         self._check_observed()
         self._check_splits()
         return self
+
+    def _check_modifiers(self) -> None:
+        if self.burn_in and not self.state:
+            raise Invalid("burn_in needs a state, and dynamics that step it", "burn_in")
+        if self.diffusion and not self.ode:
+            raise Invalid(
+                "diffusion goes with ode. In a map, draw the noise: x + normal(0, 0.1)", "diffusion"
+            )
+        if self.diffusion and self.has_delay:
+            raise Invalid("a system has either delay or diffusion; for noise, add random inputs", "diffusion")
+        for name in self.diffusion:
+            if name not in self.state:
+                raise Invalid(f'unknown state "{name}". {suggest(name, self.state)}', "diffusion", name)
 
     def _check_observed(self) -> None:
         if self.observe and self.tokens:
@@ -158,8 +176,21 @@ class System(Spec):
             raise Invalid("the fractions add up to more than 1", "splits")
 
     @property
+    def has_delay(self) -> bool:
+        """Whether its equations read the state at earlier times."""
+        return any("delay" in rule.calls for rule in self.ode.values())
+
+    @property
+    def stepping_obstacle(self) -> str | None:
+        """What keeps the next step from being computed from one state: data, solution or delay."""
+        if self.kind in ("data", "solution"):
+            return self.kind
+        return "delay" if self.has_delay else None
+
+    @property
     def steps_from_state(self) -> bool:
-        return self.kind not in ("data", "solution")
+        """Whether the next step can be computed from one state, as counterfactuals need."""
+        return not self.stepping_obstacle
 
     @property
     def kind(self) -> str:
@@ -179,6 +210,8 @@ class System(Spec):
     def only(self, splits: Iterable[str]) -> Self:
         """Without what simulating these splits does not need, so that a new quantity retrains nothing."""
         kept = self.model_copy(update={"splits": {name: self.splits[name] for name in splits}})
+        if self.dynamics:  # a plug-in can read any name
+            return kept
         roots = [
             e for keys, e in kept.expressions() if keys[0] not in ("quantities", "parameters") or e.draws
         ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,14 @@ import numpy as np
 from studyrunner.errors import StepError
 from studyrunner.expr import Array, Scope, Source
 from studyrunner.expr.functions import entries
+from studyrunner.spec.systems import System
+from studyrunner.systems.draws import Strata
 from studyrunner.systems.dynamics import stepper_for
 from studyrunner.systems.integrate import Stuck
-from studyrunner.systems.trajectories import Frames, Trajectories
+from studyrunner.systems.layout import Values
+from studyrunner.systems.trajectories import Frames, Trajectories, stream
+
+RUNS_WITH_DRAWS, RUNS_WITH_DIFFUSION = 64, 16  # for the mean of a random step
 
 
 class Counterfactual(Frames):
@@ -30,34 +35,63 @@ class Counterfactual(Frames):
         self.changes = changes
 
     def value(self, name: str) -> Array | None:
+        """A changed value, or else the true one: (sample, time, ...)."""
         return self.xp.asarray(self.changes[name]) if name in self.changes else super().value(name)
 
     def shifted(self, steps: int) -> Source:
-        # A changed state or time holds for this step only; `prev` still sees the true past.
+        """The same at other steps. A changed state or time holds for this step only: `prev` sees the true past."""
         lasting = {name: v for name, v in self.changes.items() if name in self.data.system.constants()}
         return Counterfactual(self.data, self.rows, self.steps + steps, lasting, self.xp)
 
     def scope(self) -> Scope:
+        """Every name of the system, under the changes."""
         return Scope(self, self.data.system.definitions(self.data.split))
 
 
 def next_observation(
     data: Trajectories, rows: np.ndarray, steps: np.ndarray, changes: Mapping[str, np.ndarray]
 ) -> np.ndarray:
-    """What a model should predict at `steps` in the other world: one step on from the true state."""
-    system, now = data.system, Counterfactual(data, rows, steps, changes).scope()
-    if data.ahead:
-        constants = {name: now[name] for name in system.constants()}
-        clock = {name: now[name] for name in ("t", "step", *system.inputs)}
-        state = {name: now[name] for name in system.state}
-        try:
-            state = stepper_for(system, constants)(state, clock) if state else {}
-        except Stuck as stuck:
-            raise stuck.error(", under the changed parameters") from None
-        now = Counterfactual(data, rows, steps + 1, {**changes, **state, "t": now["t"] + now["dt"]}).scope()
-    elif system.state:
+    """What a model should predict at `steps` under the `changes`, as (sample, time, output): the observation one
+    step on from the true state. Where that step is random, it is the mean over the draws."""
+    system = data.system
+    if obstacle := system.stepping_obstacle:
+        raise StepError(f"a system with `{obstacle}` cannot be stepped from one state")
+    if system.tokens and system.state:
         raise StepError(
             "with tokens, a step's state is already fixed when it is predicted, so no parameter can change it"
         )
-    obs = entries(np, *(now(expr) for expr in system.observed))
+    now = Counterfactual(data, rows, steps, changes).scope()
+    if system.tokens:
+        return _predicted(data, now, steps)
+    runs = RUNS_WITH_DIFFUSION if system.diffusion else 1
+    if any(rule.draws for rule in system.map.values()):
+        runs = RUNS_WITH_DRAWS
+    total = np.zeros((*steps.shape, len(data.predicted)))
+    for run in range(runs):
+        after = {**changes, **_stepped(system, now, run, runs), "t": now["t"] + now["dt"]}
+        total += _predicted(data, Counterfactual(data, rows, steps + 1, after).scope(), steps)
+    return total / runs
+
+
+def _stepped(system: System, now: Scope, run: int, runs: int) -> Values:
+    """The state one step on. Any changes meet the same draws, so that noise cancels between them."""
+    if not system.state:
+        return {}
+
+    def values(names: Iterable[str]) -> Values:
+        return {name: now[name] for name in names}
+
+    def streams(name: str) -> Strata:
+        return Strata(stream(system.seed, "counterfactual", name), run, runs)
+
+    stepper = stepper_for(system, values(system.constants()), streams)
+    try:
+        with np.errstate(all="ignore"):
+            return stepper.step(values(system.state), values(["t", "step", *system.inputs]), now["dt"])
+    except Stuck as stuck:
+        raise stuck.error(", under the changed parameters") from None
+
+
+def _predicted(data: Trajectories, scope: Scope, steps: np.ndarray) -> np.ndarray:
+    obs = entries(np, *(scope(expr) for expr in data.system.observed))
     return np.broadcast_to(obs, (*steps.shape, obs.shape[2]))[..., data.predicted]

@@ -11,6 +11,7 @@ from studyrunner.errors import StepError
 from studyrunner.expr import Expr
 from studyrunner.systems import pulses
 from studyrunner.systems.formulas import EPSILON, Formulas, Program, Slots
+from studyrunner.systems.history import History
 from studyrunner.systems.layout import Values, check_rule, split, stack
 from studyrunner.systems.paths import by_sample, control_points
 from studyrunner.systems.translation import Translator
@@ -21,7 +22,8 @@ _IMAGINARY_STEP = 1e-100
 class Equations:
     """The `rules` for each entry of `state`, which with `t` gives the values at the start.
 
-    Every value has the axes (trajectory, 1, ...). A surface is one entry of a switch.
+    Every value has the axes (trajectory, 1, ...). A surface is one entry of a switch. Equations with a delay
+    carry on the `history` of earlier ones, or begin their own.
     """
 
     def __init__(
@@ -31,13 +33,13 @@ class Equations:
         constants: Values,
         state: Values,
         t: np.ndarray,
+        history: History | None = None,
     ) -> None:
         formulas = Formulas()
         variables = {name: formulas.variable(name, value) for name, value in ({"t": t} | state).items()}
         translate = Translator(formulas, variables, constants, definitions)
         slopes = [_rule(translate, name, value, rules[name]) for name, value in state.items()]
-        needed = set(formulas.sources(slopes + [switch.function for switch in translate.switches.values()]))
-        self.switches = [switch for switch in translate.switches.values() if switch.mode in needed]
+        self.switches = list(translate.switches.values())
         functions = [switch.function for switch in self.switches]
         self.watches = pulses.watches(formulas, slopes + functions, bool(self.switches))
 
@@ -49,6 +51,18 @@ class Equations:
         self.state_shapes = {variables[name]: value.shape[2:] for name, value in state.items()}
         self.mode_shapes = {switch.mode: formulas[switch.mode].shape for switch in self.switches}
         self.surface_switches = [s for s in self.switches for _ in range(math.prod(self.mode_shapes[s.mode]))]
+
+        self.delays = [  # each (trajectory), with the shapes of the state that long ago, by slot
+            (
+                np.broadcast_to(formulas.constants[delay], t.shape)[:, 0],
+                {s: formulas[s].shape for s in slots.values()},
+            )
+            for delay, slots in translate.delays.items()
+        ]
+        self.history = history
+        if self.delays and not history:
+            longest = np.max([delay for delay, _ in self.delays], 0)
+            self.history = History(t[:, 0], stack(list(state.values()), len(t)), longest)
 
 
 def _rule(translate: Translator, name: str, state: np.ndarray, rule: Expr) -> int:
@@ -81,7 +95,14 @@ class Branch:
         return {self.equations.time: t[:, None]} | _by_slot(y, self.equations.state_shapes)
 
     def _given(self, t: np.ndarray, y: np.ndarray) -> Slots:
-        return self._fixed | self._variables(t, y)
+        return self._fixed | self._variables(t, y) | self._past(t)
+
+    def _past(self, t: np.ndarray) -> Slots:
+        past: Slots = {}
+        if history := self.equations.history:
+            for delay, shapes in self.equations.delays:
+                past |= _by_slot(history(self.rows, t - delay[self.rows]), shapes)
+        return past
 
     def __call__(self, t: np.ndarray, y: np.ndarray) -> np.ndarray:
         """dy/dt, as (entry, trajectory)."""
@@ -99,6 +120,7 @@ class Branch:
     def uncertainty(self, program: Program, t: np.ndarray, y: np.ndarray, radius: np.ndarray) -> np.ndarray:
         """How far rounding, and a change of `y` by up to `radius`, can move each entry of the program's outputs."""
         radii = self._variables(EPSILON * np.abs(t), radius)
+        radii |= {slot: 4 * EPSILON * np.abs(value) for slot, value in self._past(t).items()}
         return stack(program.uncertainty(self._given(t, y), radii), len(t))
 
     def excess(self, t: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -13,9 +13,10 @@ import numpy as np
 from studyrunner.errors import StepError
 from studyrunner.systems.equations import Equations
 from studyrunner.systems.formulas import EPSILON
+from studyrunner.systems.history import History
 from studyrunner.systems.paths import FRACTIONS, Path
 from studyrunner.systems.sliding import Flow
-from studyrunner.systems.solvers import DormandPrince, Radau, Solver, Step, fastest_rate
+from studyrunner.systems.solvers import NUDGE, DormandPrince, Radau, Solver, Step, fastest_rate
 from studyrunner.systems.switching import Switches
 
 EXPLICIT, IMPLICIT = DormandPrince(), Radau()
@@ -79,7 +80,7 @@ class _Integration:
         )
         self.left_zero = np.full(y.shape, -np.inf)  # when each entry did
         self.sizes = span.copy()
-        self.aims = np.full(len(span), np.inf)  # the step that ends on a switch
+        self.aims = np.full(len(span), np.inf)  # a limit on the next step alone, such as to end on a switch
         self.stiff, self.noisy = np.zeros(len(span), bool), np.zeros(len(span), bool)
 
     def run(self) -> np.ndarray:
@@ -107,6 +108,8 @@ class _Integration:
             self._choose_solver(attempt, slow)
         needs_path = self.equations.watches or self.equations.switches
         changes = self._inspect_path(attempt) if needs_path else None
+        if self.equations.history:
+            self._remember(solver, attempt, self.equations.history)
         self._accept(attempt)
         if changes is not None:
             self._change_modes(*changes)
@@ -117,6 +120,9 @@ class _Integration:
         t, y, flow = self._time(rows), self.y.take(rows, 1), self.switches.flow(rows)
         left, shortest = self.span[rows] - self.elapsed[rows], self._shortest(rows, t)
         size = np.maximum(self.sizes[rows], shortest)
+        if history := self.equations.history:
+            for delay, _ in self.equations.delays:
+                self.aims[rows] = np.minimum(self.aims[rows], history.reach(rows, t - delay[rows], shortest))
         # Equal steps to the next point waste less than a sliver at the end.
         h = np.minimum(left / np.ceil(left / size), self.aims[rows])
         # The recent peak keeps an entry that passes through 0 from asking for more than its neighbours in time.
@@ -170,7 +176,7 @@ class _Integration:
         that proves able to take a much longer step, and gives it up when its steps no longer outlast that mode."""
         rows, t, h = attempt.rows[slow], attempt.t[slow], attempt.h[slow]
         y, magnitude = attempt.y[:, slow], attempt.magnitude[:, slow]
-        fastest = fastest_rate(self.switches.flow(rows), t, y, magnitude)
+        fastest = fastest_rate(self.switches.flow(rows), t, y, NUDGE * magnitude)
         own_rate = np.median(np.abs(attempt.step.slope[:, slow]) / magnitude, axis=0)
         longer = h * max(IMPLICIT_COST, len(y) / 4)
         promising = ~self.stiff[rows] & (fastest > IMPLICIT_COST * own_rate) & (longer < self.span[rows])
@@ -218,6 +224,16 @@ class _Integration:
         surfaces = on_switch[:, changing].argmax(0)  # one at a time, the innermost first
         return (rows[changing], surfaces, met.rising[surfaces, changing]) if len(changing) else None
 
+    def _remember(self, solver: Solver, attempt: _Attempt, history: History) -> None:
+        """Record the steps that passed. A half step gives the middle, to the solver's own accuracy."""
+        if not (passed := attempt.accepted).any():
+            return
+        rows, t, h = attempt.rows[passed], attempt.t[passed], attempt.h[passed]
+        flow, start, end = self.switches.flow(rows), attempt.y[:, passed], attempt.step.end[:, passed]
+        middle = solver.step(flow, t, start, h / 2, solver.tolerance * attempt.magnitude[:, passed]).end
+        slopes = attempt.step.slope[:, passed], flow(t + h / 2, middle), flow(t + h, end)
+        history.record(rows, t, h, (start, middle, end), slopes)
+
     def _accept(self, attempt: _Attempt) -> None:
         """Move the trajectories whose steps passed, and record those that arrive at a point."""
         rows, accepted = attempt.rows, attempt.accepted
@@ -237,6 +253,10 @@ class _Integration:
         self.tries[arrived] = self.switched[arrived] = 0
 
     def _change_modes(self, rows: np.ndarray, surfaces: np.ndarray, rising: np.ndarray) -> None:
+        going_on = self.reached[rows] < self.count
+        if not going_on.any():
+            return
+        rows, surfaces, rising = rows[going_on], surfaces[going_on], rising[going_on]
         self.y[:, rows] = self.switches.change(rows, surfaces, rising, self._time(rows), self.y[:, rows])
         self.switched[rows] += 1
         self.last_surface[rows] = surfaces
@@ -262,6 +282,6 @@ class _Integration:
             row,
             time,
             f"the solver needs more than {MAX_STEPS} steps between two points",
-            "If the state oscillates that fast, make dt smaller. If a direction such as v / norm(v) jumps where "
+            "If the state oscillates that fast, or a delay is that short, make dt smaller. If a direction such as v / norm(v) jumps where "
             "v is 0, smooth it: write v / sqrt(dot(v, v) + width^2), with a small width",
         )

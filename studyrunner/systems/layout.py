@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from studyrunner.errors import StepError
-from studyrunner.expr.functions import describe
+from studyrunner.expr.functions import OPERATORS, describe
 
 Values = dict[str, np.ndarray]  # each (trajectory, time, ...), where either axis may have length 1
 
@@ -43,3 +43,9 @@ def check_rule(name: str, state: np.ndarray, value: np.ndarray, text: str) -> No
     """A rule gives a value shaped like its state, or one scalar for all of the entries."""
     if value.ndim > 2 and value.shape[2:] != state.shape[2:]:
         raise StepError(f"{name} is {describe(state)}, but its rule gives {describe(value)}", text)
+
+
+def shaped(name: str, state: np.ndarray, value: np.ndarray, text: str = "") -> np.ndarray:
+    """A rule's value, with a scalar spread over its state's entries."""
+    check_rule(name, state, value, text)
+    return value if value.ndim == state.ndim else OPERATORS["+"](np, value, np.zeros_like(state))

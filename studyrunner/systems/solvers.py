@@ -5,13 +5,14 @@ States and slopes have the axes (entry, trajectory); times and step sizes have t
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 Derivative = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (t, y) -> dy/dt
+NUDGE = 1e-7  # of each entry's magnitude, for a derivative by differences
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Radau:
         slope, magnitude = f(t, y), scale / self.tolerance
         # In units of each entry's magnitude, so that pivoting does not depend on the user's units.
         jacobian = np.stack(
-            [_difference(f, t, y, slope, magnitude, unit[:, None]) for unit in np.eye(len(y))], 1
+            [_difference(f, t, y, slope, NUDGE * magnitude, unit[:, None]) for unit in np.eye(len(y))], 1
         )
         scaled = np.nan_to_num(h * jacobian, posinf=0, neginf=0).transpose(2, 0, 1)
         inverses = [
@@ -161,25 +162,52 @@ class Radau:
         return np.abs(step.errors / scale).max((0, 1))
 
 
+class Platen:
+    """Platen's explicit method for the Ito equation dy = g(y) dW, with independent noise in each entry (Kloeden
+    and Platen, Numerical Solution of Stochastic Differential Equations). Its order is that of expected values."""
+
+    order: ClassVar[int] = 2
+
+    def step(
+        self,
+        g: Callable[[np.ndarray], np.ndarray],
+        y: np.ndarray,
+        h: np.ndarray,
+        normals: np.ndarray,
+        signs: np.ndarray,
+        coupled: Iterable[int],
+    ) -> np.ndarray:
+        """The state after `h`. `normals` and `signs` are draws shaped like `y`: standard normal, and 1 or -1.
+        `coupled` are the entries that have noise and that `g` may depend on."""
+        level, index = g(y), np.arange(len(y))
+        change = level * normals
+        for entry in coupled:
+            push = np.sqrt(h) * level * (index == entry)[:, None]
+            above, below = g(y + push), g(y - push)
+            # In place of the iterated integrals: only their first two moments matter at this order.
+            area = (
+                np.sign(index - entry)[:, None] * signs[np.minimum(index, entry)] - (index == entry)[:, None]
+            )
+            change += (
+                (above + below - 2 * level) * normals + (above - below) * (normals * normals[entry] + area)
+            ) / 4
+        return y + np.sqrt(h) * change
+
+
 def _difference(
-    f: Derivative,
-    t: np.ndarray,
-    y: np.ndarray,
-    slope: np.ndarray,
-    magnitude: np.ndarray,
-    direction: np.ndarray,
+    f: Derivative, t: np.ndarray, y: np.ndarray, slope: np.ndarray, nudges: np.ndarray, direction: np.ndarray
 ) -> np.ndarray:
-    """The Jacobian of `f` times `direction`, both in units of `magnitude`."""
-    nudge = 1e-7
-    return (f(t, y + nudge * magnitude * direction) - slope) / (nudge * magnitude)
+    """The Jacobian of `f` times `direction`, both in units of `nudges`."""
+    return (f(t, y + nudges * direction) - slope) / nudges
 
 
-def fastest_rate(f: Derivative, t: np.ndarray, y: np.ndarray, magnitude: np.ndarray) -> np.ndarray:
-    """For each trajectory, about the largest modulus among the eigenvalues of the Jacobian, by power iteration."""
+def fastest_rate(f: Derivative, t: np.ndarray, y: np.ndarray, nudges: np.ndarray) -> np.ndarray:
+    """For each trajectory, about the largest modulus among the eigenvalues of the Jacobian, by power iteration
+    on differences as large as `nudges` (entry, trajectory)."""
     slope, direction = f(t, y), np.cos(np.arange(len(y)) ** 2.0)[:, None]
     growths = []
     for _ in range(8):
-        direction = _difference(f, t, y, slope, magnitude, direction)
+        direction = _difference(f, t, y, slope, nudges, direction)
         growths.append(np.abs(direction).max(0))
         direction = direction / (growths[-1] + 1e-300)
     return np.nan_to_num(np.sqrt(growths[-1] * growths[-2]))  # a conjugate pair takes turns

@@ -7,6 +7,7 @@ round and % with a mode that counts whole numbers.
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from studyrunner.errors import StepError
 from studyrunner.expr import Expr, Node, Scope, Source
 from studyrunner.expr.functions import align
 from studyrunner.systems.formulas import Formulas, placeholder
@@ -43,7 +45,9 @@ class Translator:
     ) -> None:
         self.formulas, self.constants, self.definitions = formulas, constants, definitions
         self.switches: dict[int, Switch] = {}  # by mode; a switch follows those inside its function
-        self._slots = dict(variables)
+        self.delays: dict[int, dict[str, int]] = {}  # the slots of the earlier state, by that of the delay
+        self._variables, self._slots = variables, dict(variables)
+        self._delay = formulas.number(0)  # of the expression at hand
         self._text = ""
 
     def __call__(self, expr: Expr) -> int:
@@ -67,6 +71,8 @@ class Translator:
             return self.formulas.number(node.value)
         if node.kind == "name":
             return self._name(node.value)
+        if (node.kind, node.value) == ("call", "delay"):
+            return self._delayed(*node.args)
         operands: list[int] = []
 
         def hollow(parent: Node) -> Node:
@@ -82,6 +88,20 @@ class Translator:
 
         plain = self.formulas.fill(hollow(node), tuple(operands), self._text)  # this checks the shapes
         return self._smooth(plain) if self.formulas[plain].moves else plain
+
+    def _delayed(self, value: Node, delay: Node) -> int:
+        formulas, slot = self.formulas, self._node(delay)
+        if slot not in formulas.constants or formulas[slot].shape or not (formulas.constants[slot] > 0).all():
+            raise StepError("a delay must be a scalar above 0, and constant along a trajectory", self._text)
+        earlier = copy.copy(self)  # it shares the switches and the delays
+        earlier._delay = total = formulas.apply("+", self._delay, slot)
+        self.delays[total] = {
+            name: formulas.variable((name, total), formulas[variable].sample)
+            for name, variable in self._variables.items()
+            if name != "t"
+        }
+        earlier._slots = self.delays[total] | {"t": formulas.apply("-", self._variables["t"], total)}
+        return earlier._node(value)
 
     def _smooth(self, slot: int) -> int:
         """An equal formula without jumps or kinks, but for those of its modes."""

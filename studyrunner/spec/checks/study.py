@@ -19,7 +19,8 @@ from studyrunner.spec.systems import System, closure
 
 MAX_RUNS = 20_000  # models times seeds
 _HOMES = {
-    "draw": "draws belong in parameters, dt, state and inputs",
+    "draw": "draws belong in parameters, dt, state, inputs and map; for noise in an ode, add diffusion",
+    "delay": "it belongs in ode; elsewhere, prev looks back by whole steps",
     "shift": "it belongs in quantities, hypotheses and analyses",
     "reduction": "it reduces over samples, in an analysis or a claim; for a vector's entries use sum",
     "model": "it belongs in an analysis",
@@ -128,11 +129,14 @@ def _system(study: Study, name: str) -> Found:
     constants, everything = {*system.constants(), "pi"}, names_of(study, name)
     for keys, expr in system.expressions():
         section = "parameters" if keys[0] == "dt" or "parameters" in keys[2:3] else str(keys[0])
-        kinds = {"draw"} if section in ("parameters", "state", "inputs") and not system.data else set()
+        kinds = {"draw"} if section in ("parameters", "state", "inputs", "map") and not system.data else set()
+        kinds |= {"delay"} if section == "ode" else set()
         kinds |= {"shift"} if section in ("quantities", "observe", "tokens", "predict") else set()
         yield from _expression((*prefix, *keys), expr, everything, kinds)
         if section == "parameters" and (varying := sorted((set(expr.names) & everything) - constants)):
             yield (*prefix, *keys), f"{varying[0]} changes along a trajectory, so move this to quantities"
+        if section == "burn_in" and (varying := sorted((set(expr.names) & everything) - constants)):
+            yield (*prefix, *keys), f"{varying[0]} changes along a trajectory, so it cannot set burn_in"
     observed = parse(f"[{', '.join(expr.text for expr in system.observed)}]")
     for split in ("", *system.splits):
         if cycle := _cycle(system.definitions(split) | system.state | {"obs": observed}):
@@ -140,6 +144,7 @@ def _system(study: Study, name: str) -> Found:
             yield (*prefix, homes.get(first, "dt"), first), f"a cycle: {' -> '.join(cycle)}"
             return
     yield from _dynamics(system, prefix)
+    yield from _delays(system, prefix)
 
 
 def _dynamics(system: System, prefix: Keys) -> Found:
@@ -156,6 +161,24 @@ def _dynamics(system: System, prefix: Keys) -> Found:
                 (*prefix, "inputs", name),
                 f"an input cannot depend on {used[0]}; add feedback in quantities",
             )
+
+
+def _delays(system: System, prefix: Keys) -> Found:
+    for name, rule in system.ode.items():
+        for node in rule.tree.walk():
+            if (node.kind, node.value) != ("call", "delay"):
+                continue
+            value, delay = (closure([Expr("", part)], system.quantities) for part in node.args)
+            if held := sorted(value & {"step", *system.inputs}):
+                yield (
+                    (*prefix, "ode", name),
+                    f"a delayed value cannot hold {held[0]}: only the state has a past",
+                )
+            if varying := sorted(delay & {"t", "step", *system.inputs, *system.state}):
+                yield (
+                    (*prefix, "ode", name),
+                    f"{varying[0]} changes along a trajectory, so it cannot set a delay",
+                )
 
 
 def _model(study: Study, variant: Variant[Model]) -> Found:

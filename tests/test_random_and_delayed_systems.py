@@ -1,0 +1,246 @@
+"""Noise in the dynamics, delays and burn-in, against known answers."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from numpy.polynomial import Polynomial
+from scipy.linalg import expm, solve_continuous_lyapunov
+
+from studyrunner.errors import StepError
+from studyrunner.spec.systems import System
+from studyrunner.systems import dynamics, stochastic
+from studyrunner.systems.counterfactuals import next_observation
+from studyrunner.systems.solvers import Platen
+from tests.helpers import findings, refusal
+from tests.test_solvers import drawn, slope_of
+
+
+def within_sampling_error(samples, expected):
+    """Whether the mean over the first axis is within four standard errors of `expected`."""
+    return (np.abs(samples.mean(0) - expected) <= 4 * samples.std(0) / len(samples) ** 0.5 + 1e-12).all()
+
+
+def test_platens_method_has_its_declared_order():
+    """dy_i = (M y)_i dW_i has linear equations for its second moments. Quadrature stands in for the draws."""
+    mixing, start = np.array([[0.5, 0.8], [-0.7, 0.3]]), np.array([1.0, 0.6])
+    nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+    normals = np.array(list(itertools.product(nodes, nodes, [0, 0], [0, 0]))).T[:2]
+    signs = np.array(list(itertools.product(nodes, nodes, [-1, 1], [-1, 1]))).T[2:]
+    chances = np.prod(list(itertools.product(weights, weights, [1, 1], [1, 1])), 1)
+    growth = np.zeros((4, 4))
+    growth[[0, 3]] = np.kron(mixing, mixing)[[0, 3]]
+
+    def error(h, coupled):
+        y = np.tile(start[:, None], len(chances))
+        end = Platen().step(lambda y: mixing @ y, y, np.full(len(chances), h), normals, signs, coupled)
+        moments = (end * chances) @ end.T / chances.sum()
+        return np.abs(moments.ravel() - expm(h * growth) @ np.kron(start, start)).max()
+
+    sizes = [0.1, 0.05, 0.025]
+    assert slope_of(sizes, [error(h, [0, 1]) for h in sizes]) == pytest.approx(Platen.order + 1, abs=0.1)
+    assert slope_of(sizes, [error(h, []) for h in sizes]) == pytest.approx(2, abs=0.1)  # Euler and Maruyama's
+
+
+def test_splitting_off_the_drift_keeps_that_order(monkeypatch):
+    """In the variance of an Ornstein-Uhlenbeck process, which is the sum of each draw's squared effect."""
+    system = System.model_validate(
+        {"steps": 2, "dt": 1, "state": {"x": 0}, "ode": {"x": "-x"}, "diffusion": {"x": 1}}
+    )
+    monkeypatch.setattr(stochastic, "RESOLUTION", np.inf)
+
+    class OneKickEach:
+        def __init__(self, count):
+            self.kicks = iter(np.eye(count))
+
+        def standard_normal(self, shape):
+            return next(self.kicks)[None]
+
+    def error(count):
+        monkeypatch.setattr(stochastic, "FEWEST_STEPS", count)
+        stepper = dynamics.stepper_for(system, {"dt": np.ones((1, 1))}, lambda name: OneKickEach(count))
+        end = stepper.run({"x": np.zeros((count, 1))}, {"t": np.zeros((1, 1))}, 1)["x"]
+        return abs(np.square(end).sum() - (1 - np.exp(-2)) / 2)
+
+    assert slope_of([1 / 2, 1 / 4, 1 / 8], [error(n) for n in (2, 4, 8)]) == pytest.approx(
+        Platen.order, abs=0.05
+    )
+
+
+@pytest.mark.parametrize(("rate", "unit"), [(0.7, 1), (12, 1e-15)])
+def test_ornstein_uhlenbeck_moments(rate, unit):
+    settings = {"state": {"x": 2 * unit}, "ode": {"x": f"-{rate} * x"}, "diffusion": {"x": 0.5 * unit}}
+    x, t = drawn(8000, steps=3, dt=0.5, **settings)["x"] / unit, 0.5 * np.arange(3)
+    mean, variance = 2 * np.exp(-rate * t), 0.25 * (1 - np.exp(-2 * rate * t)) / (2 * rate)
+    assert within_sampling_error(x, mean) and within_sampling_error((x - mean) ** 2, variance)
+    assert not within_sampling_error((x - mean) ** 2, 1.15 * variance)
+
+
+def test_geometric_brownian_motion_follows_itos_rule():
+    split = drawn(20_000, steps=3, dt=0.5, state={"x": 1}, ode={"x": "0.1 * x"}, diffusion={"x": "0.6 * x"})
+    x, t = split["x"], split["t"][0]
+    assert within_sampling_error(x, np.exp(0.1 * t)) and within_sampling_error(x**2, np.exp(0.56 * t))
+    assert within_sampling_error(np.log(x), (0.1 - 0.18) * t)
+    assert not within_sampling_error(np.log(x), 0.1 * t)  # Stratonovich's
+
+
+def test_each_entry_has_its_own_noise_and_burn_in_reaches_equilibrium():
+    settings = {"ode": {"x": "v", "v": "-4 * x - 2 * v"}, "diffusion": {"v": [1, 2]}}
+    split = drawn(4000, steps=1, dt=1, burn_in=5, state={"x": "zeros(2)", "v": "zeros(2)"}, **settings)
+    one = solve_continuous_lyapunov(np.array([[0, 1], [-4, -2]]), -np.diag([0, 1]))
+    obs = split["obs"][:, 0]
+    assert within_sampling_error(obs[:, :, None] * obs[:, None], np.kron(one, np.diag([1, 4])))
+
+
+def test_a_short_burst_of_noise_or_of_force_is_not_missed():
+    burst = "(0.31 < t < 0.3101) * 100"
+    split = drawn(3000, steps=2, dt=1, state={"x": 0}, ode={"x": f"100 * {burst}"}, diffusion={"x": burst})
+    assert within_sampling_error(split["x"][:, 1], 1) and within_sampling_error(split["(x - 1)^2"][:, 1], 1)
+
+
+def by_steps(t, delay):
+    """x' = -x(t - delay) with x = 1 before the start: one polynomial for each multiple of the delay."""
+    piece = Polynomial([1])
+    for _ in range(math.floor(t / delay) + 1):
+        piece = piece(delay) - piece.integ()
+    return piece(t % delay)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"inputs": {"one": 1}, "ode": {"x": "-one * delay(x, tau)"}},
+        {"ode": {"x": "delay(-delay(x, tau/4), 3*tau/4)"}},
+    ],
+)
+def test_a_delay_equation_solved_by_steps(more):
+    settings = {"parameters": {"tau": "uniform(0.2, 1.5)"}, "state": {"x": 1}, "ode": {"x": "-delay(x, tau)"}}
+    split = drawn(4, dt=0.7, **settings | more)
+    np.testing.assert_allclose(split["x"], np.vectorize(by_steps)(split["t"], split["tau"]), atol=1e-7)
+
+
+def test_a_delay_reaches_into_the_burn_in():
+    split = drawn(1, dt=0.3, burn_in=2.5, state={"x": 1}, ode={"x": "-delay(x, 1)"})
+    np.testing.assert_allclose(split["x"], np.vectorize(by_steps)(split["t"] + 2.5, 1), atol=1e-7)
+
+
+def test_a_delayed_relay_makes_a_triangle_wave():
+    split = drawn(3, steps=30, dt=0.37, state={"x": "uniform(0.1, 1)"}, ode={"x": "-sign(delay(x, 1))"})
+    phase = split["t"] - split["x"][:, :1]
+    np.testing.assert_allclose(split["x"], np.abs((phase - 1) % 4 - 2) * -1 + 1, atol=1e-9)
+
+
+def test_a_short_pulse_is_not_missed_when_it_comes_back_delayed():
+    spike = "1e8 * ((at < t < at + 1e-4) - (at + 1e-4 < t < at + 2e-4))"
+    settings = {"state": {"x": 0, "area": 1}, "ode": {"x": spike, "area": "delay(x, 2)"}}
+    split = drawn(steps=5, dt=1, parameters={"at": "uniform(0.1, 0.9)"}, **settings)
+    np.testing.assert_allclose(split["area"][:, -1], 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "dynamics",
+    [{"ode": {"x": "-x"}}, {"linear": [[-1]]}, {"inputs": {"k": "uniform(1, 1)"}, "ode": {"x": "-k * x"}}],
+)
+def test_burn_in_runs_for_exactly_its_time(dynamics):
+    parameters = {"wait": "choice(0, uniform(0, 3))"}
+    split = drawn(
+        steps=3, dt="uniform(0.2, 0.5)", parameters=parameters, burn_in="wait", state={"x": 1}, **dynamics
+    )
+    np.testing.assert_allclose(split["x"], split["exp(-wait - t)"], rtol=1e-9)
+
+
+def test_the_clock_counts_up_to_zero_in_a_burn_in():
+    split = drawn(
+        1,
+        steps=2,
+        dt=0.1,
+        burn_in=0.3,
+        state={"n": 0, "total": 0},
+        map={"n": "n + 1", "total": "total + step"},
+    )
+    assert split["obs"][0, 0].tolist() == [3, -6]
+    assert drawn(1, dt=0.4, burn_in=3, state={"x": 9}, ode={"x": "2 * t"})["x - t^2"] == pytest.approx(
+        0, abs=1e-9
+    )
+
+
+CHAIN = np.array([[0.9, 0.1, 0], [0.2, 0.5, 0.3], [0.6, 0, 0.4]])
+
+
+def markov_chain(count, **more):
+    settings = {"parameters": {"T": CHAIN.tolist()}, "state": {"s": 0}, "map": {"s": "categorical(T[s])"}}
+    return drawn(count, burn_in=30, **settings | more)
+
+
+def test_a_markov_chain_has_its_entropy_rate():
+    stationary = np.linalg.matrix_power(CHAIN, 200)[0]
+    rate = -stationary @ (CHAIN * np.log(np.where(CHAIN > 0, CHAIN, 1))).sum(1)
+    surprise = markov_chain(2000)["-log(T[s, next(s)])"][:, :-1].mean(1)
+    assert within_sampling_error(surprise, rate) and not within_sampling_error(surprise, 1.1 * rate)
+
+
+def test_draws_in_a_map_are_new_for_each_step_name_and_trajectory():
+    split = drawn(
+        4000, steps=3, state={"a": 0, "b": 0}, map={"a": "a + normal(0, 1)", "b": "b + normal(0, 1)"}
+    )
+    steps = np.diff(split["obs"], axis=1).reshape(4000, 4)
+    np.testing.assert_allclose(np.cov(steps.T), np.eye(4), atol=0.08)
+
+
+def test_categorical_takes_weights_of_any_sum_and_row_by_row():
+    draws = {"one": "categorical([2, 0, 6], size=2)", "rows": "categorical([[0, 1], [1, 0], [0, 5]])"}
+    split = drawn(4000, steps=1, inputs=draws, observe=["one"])
+    assert within_sampling_error(split["one == 2"], 0.75) and not split["one == 1"].any()
+    assert (split["rows"] == [1, 0, 1]).all()
+    with pytest.raises(StepError, match="weights of at least 0"):
+        drawn(inputs={"s": "categorical([1, -1])"}, observe=["s"])
+    with pytest.raises(StepError, match="has no index 3"):
+        markov_chain(5, state={"s": "choice(3, 3)"})
+
+
+def test_the_counterfactual_of_a_random_step_is_its_mean():
+    rows, steps, faster = np.arange(50), np.tile(np.arange(3), (50, 1)), {"k": np.full((1, 1), 2.0)}
+    settings = {"steps": 4, "dt": 0.3, "parameters": {"k": 1}, "state": {"x": "normal(0, 1)"}}
+    for rules in (
+        {"ode": {"x": "-k * x"}, "diffusion": {"x": 1}},
+        {"map": {"x": "normal(exp(-k * dt) * x, 1)"}},
+    ):
+        split = drawn(50, **settings | rules)
+        expected = np.exp(-0.6) * split["obs"][:, :3]
+        np.testing.assert_allclose(next_observation(split.data, rows, steps, faster), expected, atol=1e-9)
+    chain = markov_chain(50, observe=["arange(3) == s"])
+    expected = CHAIN[::-1][chain["s"][:, :3].astype(int)]
+    mean = next_observation(chain.data, rows, steps, {"T": CHAIN[None, None, ::-1]})
+    np.testing.assert_allclose(mean, expected, atol=2 / 64)
+
+
+ODE = ("systems.spring.linear=null", "systems.spring.ode={x: v, v: -omega^2 * x}")
+DELAYED = (*ODE, "systems.spring.ode.v=-omega^2 * delay(x, 0.1)")
+INTERVENE = "{type: intervene, set: {omega: 2}}"
+
+
+def test_intervene_runs_with_diffusion():
+    found = findings(
+        INTERVENE, *ODE, "systems.spring.diffusion={v: 0.1}", "systems.spring.splits.test.trajectories=60"
+    )
+    assert 0 < found.get("mse", hypothesis="exact") < 10
+
+
+@pytest.mark.parametrize(
+    ("sets", "message"),
+    [
+        ((*DELAYED, f"analyses.fit={INTERVENE}"), "steps the system from a state"),
+        ((*DELAYED, "systems.spring.diffusion={v: 1}"), "either delay or diffusion"),
+        ((*ODE, "systems.spring.ode.v=delay(x, v)"), "v changes along a trajectory"),
+        ((*ODE, "systems.spring.ode.v=delay(step, 1)"), "cannot hold step"),
+        (("systems.spring.quantities={q: 'delay(x, 1)'}",), "belongs in ode"),
+        (("systems.spring.diffusion={v: 1}",), "goes with ode"),
+        ((*ODE, "systems.spring.diffusion={vv: 1}"), 'Did you mean "v"'),
+        ((*ODE, "systems.spring.ode.v=normal(0, 1)"), "diffusion"),
+        (("systems.spring.burn_in=x",), "x changes along a trajectory"),
+    ],
+)
+def test_what_cannot_be_simulated_is_refused_by_name(sets, message):
+    assert message in refusal(*sets)
