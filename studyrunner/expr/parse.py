@@ -40,6 +40,7 @@ class Node:
     keywords: tuple[tuple[str, Node], ...] = ()
 
     def walk(self) -> Iterator[Node]:
+        """This node and all below it."""
         yield self
         for child in (*self.args, *(node for _, node in self.keywords)):
             yield from child.walk()
@@ -47,19 +48,24 @@ class Node:
 
 @dataclass(frozen=True)
 class Expr:
+    """An expression: its text as written, and its tree. Two with the same text are equal."""
+
     text: str
     tree: Node = field(compare=False, repr=False)
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
+        """The names that it uses directly, in order of first use."""
         return tuple(dict.fromkeys(node.value for node in self.tree.walk() if node.kind == "name"))
 
     @functools.cached_property
     def calls(self) -> tuple[str, ...]:
+        """The functions that it calls directly."""
         return tuple(dict.fromkeys(node.value for node in self.tree.walk() if node.kind == "call"))
 
     @property
     def draws(self) -> bool:
+        """Whether it calls a random function itself."""
         return any(FUNCTIONS[name].kind == "draw" for name in self.calls)
 
     def __str__(self) -> str:
@@ -68,6 +74,7 @@ class Expr:
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Expr:
+    """The expression that the text spells. Names are not looked up yet."""
     text = text.strip()
     if len(text) > MAX_CHARACTERS:
         raise StepError(f"an expression may have at most {MAX_CHARACTERS} characters")
@@ -100,9 +107,12 @@ def parse(text: str) -> Expr:
 
 @dataclass
 class _Converter:
+    """Python's tree to the language's. `names` turns each placeholder back into the name that was written."""
+
     names: dict[str, str]
 
     def convert(self, node: ast.AST, depth: int) -> Node:
+        """The node for anything on the allow-list; everything else is refused."""
         if depth > MAX_DEPTH:
             raise StepError(f"an expression may nest at most {MAX_DEPTH} deep; name its parts")
 
@@ -126,14 +136,8 @@ class _Converter:
                 return operator(binary, left, right)
             case ast.BoolOp(op=logical, values=values):
                 return _chain(_OPERATORS[type(logical)], self.each(values, depth))
-            case ast.Compare(left=left, ops=ops, comparators=rest):
-                sides = self.each([left, *rest], depth)
-                if len(ops) > 2 or any(type(op) not in _OPERATORS for op in ops):
-                    raise StepError("compare at most three values in a row")
-                tests = [Node("operator", _OPERATORS[type(op)], sides[i : i + 2]) for i, op in enumerate(ops)]
-                if len(ops) == 2 and any(part.value == "and" for part in sides[1].walk()):
-                    raise StepError("the middle of a range cannot hold another range")
-                return _chain("and", tuple(tests))
+            case ast.Compare():
+                return self.comparison(node, depth)
             case ast.List(elts=items) if items:
                 return Node("operator", "list", self.each(items, depth))
             case ast.Subscript(value=value, slice=index):
@@ -150,16 +154,29 @@ class _Converter:
                 raise StepError("a dot is only for a claim's metric, as in fit.mse(model='small')")
         raise StepError("only numbers, names, lists, operators and the listed functions are allowed")
 
+    def comparison(self, node: ast.Compare, depth: int) -> Node:
+        """One comparison, or a range such as 0 < x < 1 as two joined by `and`."""
+        sides = self.each([node.left, *node.comparators], depth)
+        if len(node.ops) > 2 or any(type(op) not in _OPERATORS for op in node.ops):
+            raise StepError("compare at most three values in a row")
+        # The middle is evaluated twice, so nested ranges would take exponential time.
+        if len(node.ops) == 2 and any(part.value == "and" for part in sides[1].walk()):
+            raise StepError("the middle of a range cannot hold another range")
+        tests = (Node("operator", _OPERATORS[type(op)], sides[i : i + 2]) for i, op in enumerate(node.ops))
+        return _chain("and", tuple(tests))
+
     def each(self, nodes: Any, depth: int) -> tuple[Node, ...]:
         return tuple(self.convert(node, depth + 1) for node in nodes)
 
     def index(self, node: ast.AST, depth: int) -> Node:
+        """One index or slice between square brackets."""
         if not isinstance(node, ast.Slice):
             return self.convert(node, depth + 1)
         bounds = {"start": node.lower, "stop": node.upper, "step": node.step}
         return Node("slice", keywords=tuple((k, self.convert(v, depth + 1)) for k, v in bounds.items() if v))
 
     def keywords(self, node: ast.Call) -> dict[str, ast.expr]:
+        """A call's keyword arguments, by name."""
         given = {self.names.get(keyword.arg or "", "**"): keyword.value for keyword in node.keywords}
         if len(given) < len(node.keywords):
             raise StepError("a keyword is given twice")
@@ -177,6 +194,7 @@ class _Converter:
         raise StepError("give a number, or a name in quotes")
 
     def call(self, name: str, node: ast.Call, depth: int) -> Node:
+        """A call of one of the language's functions, with its arguments counted."""
         if name not in FUNCTIONS:
             raise StepError(f'unknown function "{name}". {suggest(name, FUNCTIONS)}')
         function, args, keywords = FUNCTIONS[name], list(node.args), self.keywords(node)

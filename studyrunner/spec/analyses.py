@@ -76,6 +76,7 @@ class Accuracy(Analysis, name="accuracy"):
     split: Texts = option(["test"], "The splits to score on; system.split for another system's.")  # type: ignore[assignment]
 
     def split_names(self) -> Sequence[str]:
+        """Every split that it lists."""
         return self.split
 
 
@@ -96,9 +97,11 @@ class Probing(Analysis):
 
     @property
     def in_sample(self) -> float | None:
+        """The ridge strength under the published protocol; None under the held-out one."""
         return self.ridge if self.protocol == "published" else None
 
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """The usual ones, for the sites that its patterns name."""
         known = model.architecture.site_names()
         # A pattern that names nothing stays as it is, to be reported as an unknown site.
         sites = [site for pattern in self.sites or () for site in matching([pattern], known) or [pattern]]
@@ -163,9 +166,11 @@ class Probe(Probing, name="probe"):
     )
 
     def requirements(self) -> set[str]:
+        """Without targets, it needs a hypothesis."""
         return super().requirements() | ({"hypothesis"} if self.parts() else set())
 
     def parts(self) -> tuple[str, ...]:
+        """The intermediates, unless it has targets of its own."""
         return () if self.targets or self.unobserved else ("intermediates",)
 
     def targets_in(self, system: System) -> list[Expr]:
@@ -174,11 +179,13 @@ class Probe(Probing, name="probe"):
         return list(dict.fromkeys([*(self.targets or ()), *hidden]))
 
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """Also that nothing is unobserved, if that is all it would read."""
         yield from super().objections(model, system)
         if self.unobserved and not self.targets_in(system):
             yield Invalid("this system has no drawn parameter and no unobserved state", "unobserved")
 
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:
+        """Also the sites and targets that it lists."""
         known = super().domains(model)
         if self.sites:
             known["site"] = matching(self.sites, model.architecture.site_names())
@@ -373,6 +380,7 @@ class Intervene(Measuring, name="intervene"):
     )
 
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """Also any name under `set` that is not a parameter."""
         yield from super().objections(model, system)
         for name in self.set.keys() - system.constants().keys():
             yield Invalid(f'unknown parameter "{name}". {suggest(name, system.constants())}', "set", name)
@@ -496,6 +504,7 @@ class Rollout(Analysis, name="rollout"):
     )
 
     def settled(self, models: Sequence[Model], length: int | None) -> Self:
+        """With `history` and `steps` as long as the contexts and the trajectories allow."""
         history = self.history or max(2, *(model.context for model in models))
         steps = self.steps or 20
         if length and not self.steps:
@@ -507,6 +516,7 @@ class Rollout(Analysis, name="rollout"):
         return self.model_copy(update={"history": history, "steps": steps})
 
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """Also that the trajectories, or the history, are too short."""
         yield from super().objections(model, system)
         assert self.steps and self.history
         if system.steps and self.history + self.steps > system.steps:
@@ -552,9 +562,11 @@ class Subspace(Analysis, name="subspace"):
     components: Whole = option(32, "The most components to go through.", ge=1, le=1024)
 
     def requirements(self) -> set[str]:
+        """Without a target, it needs a hypothesis."""
         return super().requirements() | (set() if self.target else {"hypothesis"})
 
     def parts(self) -> tuple[str, ...]:
+        """The intermediates, unless it has a target of its own."""
         return () if self.target else ("intermediates",)
 
 
@@ -631,6 +643,7 @@ class Discover(Analysis, name="discover"):
     gain: Number = option(1.5, "Each term must cut the median error by this factor.", gt=1)
 
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:
+        """None: only a run can tell its terms."""
         return {}
 
 

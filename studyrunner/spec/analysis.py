@@ -79,12 +79,15 @@ class Analysis(Plugin):
     define: Definitions = option({}, "Local names for its other expressions.")
 
     def metric_table(self) -> dict[str, Metric]:
+        """Its metrics by name: the declared ones, and any that its options add."""
         return self.declared
 
     def is_headline(self, metric: str, where: dict[str, Any]) -> bool:
+        """Whether `diff` counts this value among the main results."""
         return self.metric_table()[metric].headline and where.get("lag", 0) < HEADLINE_LAGS
 
     def parts(self) -> tuple[str, ...]:
+        """The parts of a hypothesis that it uses, under its options."""
         return self.takes
 
     def uses(self, name: str, hypothesis: Hypothesis) -> bool:
@@ -98,6 +101,7 @@ class Analysis(Plugin):
         return self
 
     def split_names(self) -> Sequence[str]:
+        """The splits that it scores on."""
         return [self.split]
 
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:
@@ -109,11 +113,13 @@ class Analysis(Plugin):
         }
 
     def calls(self) -> set[str]:
+        """The functions of the model, such as jacobian, that its expressions call."""
         return {
             name for _, expr in self.expressions() for name in expr.calls if FUNCTIONS[name].kind == "model"
         }
 
     def requirements(self) -> set[str]:
+        """Its `needs`, with what its options and expressions add to them."""
         calls = self.calls()
         frozen = {"frozen", "gradient", "vectors", "last"} if calls & FROZEN_CALLS else set()
         return self.needs | frozen | ({"gradient", "vectors", "last"} if "jacobian" in calls else set())
@@ -201,11 +207,12 @@ class Measuring(Analysis):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        for name in self.metrics.keys() & self.declared.keys():
-            raise Invalid("this analysis has a metric of that name already", "metrics", name)
+        if taken := sorted(self.metrics.keys() & self.declared.keys()):
+            raise Invalid("this analysis has a metric of that name already", "metrics", taken[0])
         return self
 
     def metric_table(self) -> dict[str, Metric]:
+        """The declared metrics and the user's own."""
         coordinates = ("hypothesis",) if self.takes else ()
         define = tuple(self.define.items())
         return self.declared | {
