@@ -12,13 +12,18 @@ from studyrunner.spec.bundled import bundled
 from studyrunner.spec.reading.load import load_study
 from tests.helpers import ROOT, cli, read_json, write
 
+RELEASED = ROOT / "tests/formats/1/docs"  # the first release's pages, never to be edited
 
-def follow(page):
+
+def examples(path):
+    """A page's code blocks, each as its language, title and code."""
+    return re.findall(r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```', path.read_text("utf-8"))
+
+
+def follow(page, folder=ROOT / "docs"):
     """Save each block that has a title, and run the commands and the rest of the Python."""
     script = ""
-    for language, title, code in re.findall(
-        r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```', (ROOT / "docs" / page).read_text("utf-8")
-    ):
+    for language, title, code in examples(folder / page):
         if title:
             write(code, title)
         elif language == "sh":
@@ -51,6 +56,14 @@ def test_the_extending_page():
     follow("extending.md")
     assert "1 claims were tested" in Path("reports/bounce/report.html").read_text("utf-8")
     assert [claim["holds"] for claim in read_json("reports/waves/results.json")["claims"]] == [True, True]
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "extending.md"])
+def test_the_first_releases_examples_run_unchanged(page):
+    if set(examples(RELEASED / page)) <= set(examples(ROOT / "docs" / page)):
+        pytest.skip("today's page holds the same examples, and its own test runs them")
+    follow(page, RELEASED)
+    assert list(Path("reports").glob("*/report.html"))
 
 
 @pytest.mark.parametrize("name", bundled("starter"))
