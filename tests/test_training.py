@@ -32,12 +32,15 @@ STACKING = {
     "bare": ("models.small.architecture={norm: none, bias: false, width: 3, activation: relu}",),
     "long": ("systems.spring.steps=200", "models.small.context=170", "models.small.training.batch=2"),
     "mlp": ("models.small.architecture={type: mlp, width: 16}",),
+    "rotary": ("models.small.architecture={positions: rotary, heads: 2, width: 8}", "models.small.context=7"),
+    "linear": ("models.small.architecture={attention: linear, positions: none, mlp: false, width: 8}",),
+    "ssm": ("models.small.architecture={type: ssm, width: 8}", "models.small.context=7"),
     "tokens": TOKENS,
     "bins": ("models.small.bins=9", *TOKENS),
     "adamw": ("models.small.training.optimizer=adamw",),
 }
 KINDS = STACKING | {
-    kind: (f"models.small.architecture={{type: {kind}, width: 8}}",) for kind in ("gru", "lstm")
+    kind: (f"models.small.architecture={{type: {kind}, width: 8}}",) for kind in ("gru", "lstm", "rnn")
 }
 
 

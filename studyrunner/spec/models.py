@@ -75,7 +75,7 @@ class Architecture(Plugin):
     @property
     def native(self) -> bool:
         """Whether all of its code is studyrunner's, which is tested to be causal and draws its weights from the seed."""
-        return type(self) in (Transformer, MLP, GRU, LSTM)
+        return type(self) in (Transformer, StateSpace, MLP, GRU, LSTM, RNN)
 
     def steady(self, device: str) -> bool:
         """Whether each training step runs the same operations and draws nothing, so that it can be replayed."""
@@ -84,26 +84,55 @@ class Architecture(Plugin):
 
     def stacks(self) -> bool:
         """Whether several networks of it can run as one, under torch.vmap."""
-        return type(self) in (Transformer, MLP)
+        return type(self) in (Transformer, StateSpace, MLP)
 
     def size(self, tokens: int) -> float:
         """About how many multiplications a token takes, to rank and interpolate costs."""
         return 1.0
 
 
-class Transformer(Architecture, name="transformer"):
-    """A causal pre-norm transformer with learned positions."""
+class Residual(Architecture):
+    """Pre-norm blocks that each add to a residual stream: a layer that mixes positions, and then an MLP."""
 
-    implementation = "studyrunner.models.architectures.transformer"
     freezes = True
-    attends = True
 
-    layers: Whole = option(2, "Blocks of attention and MLP.", ge=1, le=128)
+    layers: Whole = option(2, "Blocks, each with its MLP.", ge=1, le=128)
     width: Whole = option(32, "The residual stream's size. The MLPs are four times as wide.", ge=1, le=8192)
-    heads: Whole = option(1, "Attention heads.", ge=1)
     norm: Literal["layer", "none"] = option("layer", "LayerNorm before each part and at the end, or none.")
     bias: StrictBool = option(True, "Whether linear layers and norms have biases.")
     activation: Activation = option("gelu", "The MLPs' nonlinearity.")
+    mlp: StrictBool = option(True, "Whether the blocks have MLPs.")
+
+    def mixing_sites(self, layer: int) -> list[Site]:
+        """The sites of the part of this block that mixes positions."""
+        raise NotImplementedError
+
+    def site_names(self) -> list[str]:
+        sites = ["embed"]
+        for layer in range(self.layers):
+            sites += self.mixing_sites(layer)
+            if self.mlp:
+                sites += [
+                    Site(f"{layer}.mlp_hidden", "neurons"),
+                    Site(f"{layer}.mlp", "branch"),
+                    Site(f"{layer}.mlp_resid"),
+                ]
+        return [*sites, "final"]
+
+
+class Transformer(Residual, name="transformer"):
+    """A causal pre-norm transformer."""
+
+    implementation = "studyrunner.models.architectures.transformer"
+    attends = True
+
+    heads: Whole = option(1, "Attention heads.", ge=1)
+    attention: Literal["softmax", "linear"] = option(
+        "softmax", "A softmax of the products of queries and keys, or those products themselves."
+    )
+    positions: Literal["learned", "rotary", "none"] = option(
+        "learned", "Add a learned vector for each position, rotate queries and keys by theirs, or neither."
+    )
     init: Literal["gpt2", "torch"] = option(
         "torch", "N(0, 0.02) with scaled residual projections, or torch's default with positions at zero."
     )
@@ -112,23 +141,35 @@ class Transformer(Architecture, name="transformer"):
     def _check(self) -> Self:
         if self.width % self.heads:
             raise Invalid(f"must divide the width, {self.width}", "heads")
+        if self.positions == "rotary" and (size := self.width // self.heads) % 2:
+            raise Invalid(
+                f"rotary positions turn units in pairs, so width / heads must be even, not {size}",
+                "positions",
+            )
         return self
 
-    def site_names(self) -> list[str]:
-        sites = ["embed"]
-        for layer in range(self.layers):
-            sites += [
-                *(Site(f"{layer}.head.{head}", "head") for head in range(self.heads)),
-                Site(f"{layer}.attn", "branch"),
-                Site(f"{layer}.attn_resid"),
-                Site(f"{layer}.mlp_hidden", "neurons"),
-                Site(f"{layer}.mlp", "branch"),
-                Site(f"{layer}.mlp_resid"),
-            ]
-        return [*sites, "final"]
+    def mixing_sites(self, layer: int) -> list[Site]:
+        heads = [Site(f"{layer}.head.{head}", "head") for head in range(self.heads)]
+        return [*heads, Site(f"{layer}.attn", "branch"), Site(f"{layer}.attn_resid")]
 
     def size(self, tokens: int) -> float:
-        return self.layers * (12 * self.width**2 + (2 * self.width + 60) * tokens + 200 * self.width)
+        matrices = 12 if self.mlp else 4
+        return self.layers * (matrices * self.width**2 + (2 * self.width + 60) * tokens + 200 * self.width)
+
+
+class StateSpace(Residual, name="ssm"):
+    """A diagonal state-space model: each block has a linear recurrence with complex poles in place of attention."""
+
+    implementation = "studyrunner.models.architectures.state_space"
+
+    states: Whole | None = option(None, "Complex states in each block. By default, the width.", ge=1, le=8192)
+
+    def mixing_sites(self, layer: int) -> list[Site]:
+        return [Site(f"{layer}.state", "neurons"), Site(f"{layer}.ssm", "branch"), Site(f"{layer}.ssm_resid")]
+
+    def size(self, tokens: int) -> float:
+        recurrence = (self.states or self.width) * (4 * self.width + 100 * tokens.bit_length())
+        return self.layers * (recurrence + (8 * self.width**2 if self.mlp else 0) + 200 * self.width)
 
 
 class MLP(Architecture, name="mlp"):
@@ -166,6 +207,10 @@ class GRU(Architecture, name="gru"):
 
 class LSTM(GRU, name="lstm"):
     """A stack of long short-term memory layers."""
+
+
+class RNN(GRU, name="rnn"):
+    """A stack of plain recurrent layers: h = tanh(W h + U x + b)."""
 
 
 class Python(Architecture, name="python"):

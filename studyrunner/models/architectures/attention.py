@@ -1,4 +1,4 @@
-"""Causal softmax attention: the plain form, and faster ones for the shortest and the longest contexts.
+"""Causal attention: the plain forms, and faster ones of softmax for the shortest and the longest contexts.
 
 Queries, keys and values are (batch, time, head, unit), and the queries are those of the last positions.
 """
@@ -14,6 +14,7 @@ from torch.nn import functional
 
 FEW_KEYS = 4
 MANY_KEYS = 160
+ROTARY_BASE = 10_000
 
 
 def attention_weights(q: Tensor, k: Tensor) -> Tensor:
@@ -30,7 +31,36 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return _attend_elementwise(q, k, v)
     if k.shape[1] > MANY_KEYS:
         return _attend_fused(q, k, v)
-    weights = attention_weights(q, k)
+    return _weighted(attention_weights(q, k), v)
+
+
+def linear_weights(q: Tensor, k: Tensor) -> Tensor:
+    """q kᵀ / √d with no softmax, and 0 for later positions: (batch, head, query, key)."""
+    batch, _, heads, size = q.shape
+    past = _mask(q.shape[1], k.shape[1], q.dtype, q.device).exp() * size**-0.5
+    return (torch.bmm(_by_head(q), _by_head(k).mT) * past).unflatten(0, (batch, heads))
+
+
+def attend_linearly(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Each head's output (batch, query, head, unit) under `linear_weights`."""
+    return _weighted(linear_weights(q, k), v)
+
+
+# For each kind of attention: the function that gives its weights, and the one that gives its heads' outputs.
+KINDS = {"softmax": (attention_weights, attend), "linear": (linear_weights, attend_linearly)}
+
+
+def rotate(value: Tensor) -> Tensor:
+    """Queries or keys with rotary positions (Su et al. 2021), so that their products depend on the lag alone.
+
+    Unit i of d is paired with unit i + d/2, and the pair turns by ROTARY_BASE^(-2i/d) radians at each position.
+    """
+    cos, sin = _rotation(value.shape[1], value.shape[3], value.dtype, value.device)
+    first, second = value.chunk(2, dim=3)
+    return torch.cat([first * cos - second * sin, first * sin + second * cos], 3)
+
+
+def _weighted(weights: Tensor, v: Tensor) -> Tensor:
     return torch.bmm(weights.flatten(0, 1), _by_head(v)).unflatten(0, weights.shape[:2]).transpose(1, 2)
 
 
@@ -58,3 +88,11 @@ def _by_head(value: Tensor) -> Tensor:
 @functools.cache  # a recorded step points at these, so none may be dropped
 def _mask(queries: int, keys: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     return torch.full((queries, keys), -math.inf, dtype=dtype).triu(keys - queries + 1).to(device)
+
+
+@functools.cache  # as for the masks
+def _rotation(length: int, size: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The cosines and sines (time, 1, pair) of rotary positions."""
+    rates = ROTARY_BASE ** (-torch.arange(0, size, 2, dtype=torch.float64) / size)
+    angles = torch.arange(length)[:, None, None] * rates
+    return angles.cos().to(device, dtype), angles.sin().to(device, dtype)
