@@ -6,7 +6,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from studyrunner.errors import StepError
-from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, Series, histogram, line, points
+from studyrunner.results.charts import Chart, as_line, as_points, heatmap
+from studyrunner.results.figures import OWN, REFERENCE, Figure, Panel, Record, Series, histogram, line, points
 from studyrunner.results.findings import Findings
 from studyrunner.results.layout import merged_figures, plain_section, sweep_figure
 from studyrunner.results.records import Section, Table
@@ -39,10 +40,11 @@ _HOMES = {
     "Network": "models.network",
 }
 __all__ = [
-    "FIT", "OWN", "REFERENCE", "TEST", "VALIDATION", "Analysis", "Architecture", "Dynamics", "Expression",
+    "FIT", "OWN", "REFERENCE", "TEST", "VALIDATION", "Analysis", "Architecture", "Chart", "Dynamics", "Expression",
     "Figure", "Findings", "Forecast", "Invalid", "Metric", "Network", "Number", "Output", "Panel", "Pass", "Range",
-    "Run", "Runs", "Samples", "Section", "Series", "Site", "StepError", "Subject", "Table", "Text", "Whole", "about",
-    "histogram", "line", "merged_figures", "option", "plain_section", "points", "sweep_figure",
+    "Record", "Run", "Runs", "Samples", "Section", "Series", "Site", "StepError", "Subject", "Table", "Text",
+    "Whole", "about", "as_line", "as_points", "heatmap", "histogram", "line", "merged_figures", "option",
+    "plain_section", "points", "sweep_figure",
 ]  # fmt: skip
 
 

@@ -16,7 +16,8 @@ MODEL = {
     "context": 2,
     "training": {"steps": 40, "lr": 0.05},
 }
-CASES = ["simulated", "train", "fixed", "several"]
+MEMORIES = {"white": 0, "slow": 0.98, "walk": 1}  # of the noise in one long recording
+CASES = ["simulated", "train", "fixed", "several", *MEMORIES]
 
 
 def autoregression(rng, memory, *shape):
@@ -24,12 +25,9 @@ def autoregression(rng, memory, *shape):
     return lfilter([1], [1, -memory], rng.normal(size=shape), axis=0)
 
 
-def recording(name, x, z, **more):
-    np.savez(f"{name}.npz", x=x, z=z, **more)
-    return {
-        "data": {"path": f"{name}.npz"} | dict.fromkeys(["trajectory"] if more else [], "run"),
-        "observe": ["x"],
-    }
+def recorded(name, **columns):
+    np.savez(f"{name}.npz", **columns)
+    return {"data": {"path": f"{name}.npz", "trajectory": "run"}, "observe": ["x"]}
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +47,16 @@ def outcome(tmp_path_factory):
         ]
         systems = {
             "simulated": simulated,
-            "several": recording("several", walks[0][:, 0], walks[1], run=np.repeat(np.arange(30), 20)),
+            "several": recorded(
+                "several",
+                x=walks[0][:, 0],
+                z=walks[1],
+                run=np.repeat(np.arange(30), 20),
+            ),
         }
+        for name, memory in MEMORIES.items():
+            x, z = autoregression(rng, max(memory, 0.9), 1500), autoregression(rng, memory, 1500, NOISES)
+            systems[name] = recorded(name, x=x, z=z, run=np.zeros(1500))
         models = {name: MODEL | {"system": name} for name in systems}
         text = json.dumps(
             {"study": "one", "systems": {"s": simulated}, "models": {"m": MODEL}, "analyses": {}}
@@ -81,7 +87,6 @@ def test_claims_about_unrelated_noise_are_seldom_decisive(outcome, case):
     statuses = {c.id: c.status for c in outcome.report.results.claims if c.id.startswith(f"{case}_")}
     assert statuses.pop(f"{case}_real") == "supported"
     assert set(statuses.values()) <= {"supported", "refuted", "inconclusive"} and len(statuses) == NOISES
-    print(case, sum(status != "inconclusive" for status in statuses.values()))
     assert sum(status != "inconclusive" for status in statuses.values()) <= 0.08 * NOISES
 
 

@@ -99,7 +99,10 @@ class Outline(Spec):
         None, "A file, bundled study or template to merge over. Mappings merge, lists replace, null removes."
     )
     seeds: Annotated[list[Whole], AfterValidator(_distinct)] = option(
-        [1, 2, 3], "They vary initialisation, batches and training noise.", min_length=1, max_length=1000
+        [1, 2, 3],
+        "They vary initialisation, batches, training noise and simulated held-out data.",
+        min_length=1,
+        max_length=1000,
     )
     systems: dict[str, Any] = option(..., "The dynamical systems, by name.", min_length=1)
     models: dict[str, Any] = option(..., "The models, by name.", min_length=1)
