@@ -255,7 +255,7 @@ class Training(Spec):
     )
     steps: Whole = option(2000, "Optimiser steps.", ge=1, le=100_000_000)
     noise: Noise = option(
-        0,
+        0.0,
         "The deviation of Gaussian noise added to inputs only: in your units, or as in `10%`, of each feature's own deviation.",
     )
     supervise: Literal["all", "last"] = option("all", "Which positions of the context the loss covers.")
