@@ -52,17 +52,11 @@ class Equations:
         self.mode_shapes = {switch.mode: formulas[switch.mode].shape for switch in self.switches}
         self.surface_switches = [s for s in self.switches for _ in range(math.prod(self.mode_shapes[s.mode]))]
 
-        self.delays = [  # each (trajectory), with the shapes of the state that long ago, by slot
-            (
-                np.broadcast_to(formulas.constants[delay], t.shape)[:, 0],
-                {s: formulas[s].shape for s in slots.values()},
-            )
-            for delay, slots in translate.delays.items()
-        ]
+        self.past_shapes = [{s: formulas[s].shape for s in slots.values()} for slots in translate.delays.values()]
         self.history = history
-        if self.delays and not history:
-            longest = np.max([delay for delay, _ in self.delays], 0)
-            self.history = History(t[:, 0], stack(list(state.values()), len(t)), longest)
+        if translate.delays and not history:
+            delays = stack([formulas.constants[delay] for delay in translate.delays], len(t))
+            self.history = History(t[:, 0], stack(list(state.values()), len(t)), delays)
 
 
 def _rule(translate: Translator, name: str, state: np.ndarray, rule: Expr) -> int:
@@ -100,8 +94,8 @@ class Branch:
     def _past(self, t: np.ndarray) -> Slots:
         past: Slots = {}
         if history := self.equations.history:
-            for delay, shapes in self.equations.delays:
-                past |= _by_slot(history(self.rows, t - delay[self.rows]), shapes)
+            for index, shapes in enumerate(self.equations.past_shapes):
+                past |= _by_slot(history(index, self.rows, t), shapes)
         return past
 
     def __call__(self, t: np.ndarray, y: np.ndarray) -> np.ndarray:

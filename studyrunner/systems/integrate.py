@@ -121,8 +121,7 @@ class _Integration:
         left, shortest = self.span[rows] - self.elapsed[rows], self._shortest(rows, t)
         size = np.maximum(self.sizes[rows], shortest)
         if history := self.equations.history:
-            for delay, _ in self.equations.delays:
-                self.aims[rows] = np.minimum(self.aims[rows], history.reach(rows, t - delay[rows], shortest))
+            self.aims[rows] = np.minimum(self.aims[rows], history.begin_step(rows, t, shortest))
         # Equal steps to the next point waste less than a sliver at the end.
         h = np.minimum(left / np.ceil(left / size), self.aims[rows])
         # The recent peak keeps an entry that passes through 0 from asking for more than its neighbours in time.
