@@ -52,7 +52,9 @@ class Equations:
         self.mode_shapes = {switch.mode: formulas[switch.mode].shape for switch in self.switches}
         self.surface_switches = [s for s in self.switches for _ in range(math.prod(self.mode_shapes[s.mode]))]
 
-        self.past_shapes = [{s: formulas[s].shape for s in slots.values()} for slots in translate.delays.values()]
+        self.past_shapes = [
+            {s: formulas[s].shape for s in slots.values()} for slots in translate.delays.values()
+        ]
         self.history = history
         if translate.delays and not history:
             delays = stack([formulas.constants[delay] for delay in translate.delays], len(t))

@@ -8,7 +8,9 @@ import numpy as np
 
 # A quintic in the fraction of a step, from its values and then its slopes at the start, the middle and the end.
 _FRACTIONS, _DEGREES = np.array([[0], [0.5], [1]]), np.arange(6)
-_TO_POWERS = np.linalg.inv(np.vstack([_FRACTIONS**_DEGREES, _DEGREES * _FRACTIONS ** np.maximum(_DEGREES - 1, 0)]))
+_TO_POWERS = np.linalg.inv(
+    np.vstack([_FRACTIONS**_DEGREES, _DEGREES * _FRACTIONS ** np.maximum(_DEGREES - 1, 0)])
+)
 
 
 class History:
@@ -63,7 +65,12 @@ class History:
         return y
 
     def record(
-        self, rows: np.ndarray, t: np.ndarray, h: np.ndarray, states: Sequence[np.ndarray], slopes: Sequence[np.ndarray]
+        self,
+        rows: np.ndarray,
+        t: np.ndarray,
+        h: np.ndarray,
+        states: Sequence[np.ndarray],
+        slopes: Sequence[np.ndarray],
     ) -> None:
         """Add a step, by its states and slopes (entry, trajectory) at `t`, `t + h/2` and `t + h`."""
         steps = self._counts[rows]

@@ -281,6 +281,6 @@ class _Integration:
             row,
             time,
             f"the solver needs more than {MAX_STEPS} steps between two points",
-            "If the state oscillates that fast, or a delay is that short, make dt smaller. If a direction such as v / norm(v) jumps where "
+            "If the state changes that fast, or a delay is that short, make dt smaller. If a direction such as v / norm(v) jumps where "
             "v is 0, smooth it: write v / sqrt(dot(v, v) + width^2), with a small width",
         )

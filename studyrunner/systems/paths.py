@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Chebyshev's points. Their gaps are incommensurate, so no oscillation looks the same at all of them.
+# Chebyshev's points. Their gaps are incommensurate, so nothing periodic looks the same at all of them.
 FRACTIONS = (1 - np.cos(np.pi * np.arange(5) / 4)) / 2
 _POWERS = np.vander(FRACTIONS, increasing=True)
 _BERNSTEIN = np.array([[math.comb(4, k) * s**k * (1 - s) ** (4 - k) for k in range(5)] for s in FRACTIONS])
