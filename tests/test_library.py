@@ -48,7 +48,15 @@ def miss(run):
 
 
 @pytest.mark.parametrize(
-    "sets", [(), MAP, LINEAR, ("systems.spring.observe=[v, x]",), ("systems.spring.observe=[x]",)]
+    "sets",
+    [
+        (),
+        MAP,
+        LINEAR,
+        ("systems.spring.burn_in=1",),
+        ("systems.spring.observe=[v, x]",),
+        ("systems.spring.observe=[x]",),
+    ],
 )
 def test_exact_flow_is_the_simulators_step_with_its_true_derivative(sets):
     run = predictor("exact_flow", *sets)

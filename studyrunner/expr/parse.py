@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.expr.functions import FUNCTIONS
+from studyrunner.expr.vocabulary import FUNCTIONS
 
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100

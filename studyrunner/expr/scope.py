@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.expr.functions import FUNCTIONS, OPERATORS, Array, align, block, describe, take, whole
+from studyrunner.expr.functions import OPERATORS, Array, align, block, describe, take, whole
 from studyrunner.expr.parse import Expr, Node
+from studyrunner.expr.vocabulary import FUNCTIONS
 
 Definitions = Mapping[str, Expr]
 Reach = tuple[int, int]  # the earliest and latest step that a value looks at, relative to its own
@@ -23,15 +24,19 @@ class Source:
         self.values, self.xp = values or {}, xp
 
     def value(self, name: str) -> Array | None:
+        """The name's value (trajectory, time, ...), or None if it is not data."""
         return self.values.get(name)
 
     def reach(self, name: str) -> Reach:
+        """The steps that a name of the data looks at."""
         return 0, 0
 
     def shifted(self, steps: int) -> Source:
+        """The same source, `steps` later."""
         raise StepError("prev and next cannot be used here")
 
     def call(self, name: str, args: list[Array], keywords: dict[str, Array]) -> Array:
+        """A function that only a source can compute, such as a draw."""
         raise StepError(f"{name} cannot be used here")
 
     def predicted(self, hypothesis: str) -> Array:
@@ -43,6 +48,7 @@ class Source:
         raise StepError("predicted cannot be used here")
 
     def metric(self, analysis: str, metric: str, where: dict[str, Any]) -> Array:
+        """An analysis's metric at these coordinates."""
         raise StepError("only a claim can use a metric")
 
     def select(self, values: list[Array], reach: Reach) -> list[np.ndarray]:
@@ -70,6 +76,7 @@ class Scope:
         self._shifts: dict[int, Scope] = {}
 
     def __call__(self, expr: Expr) -> Array:
+        """The expression's value (trajectory, time, ...). An error carries the text of the expression at fault."""
         try:
             with np.errstate(all="ignore"):
                 return self.evaluate(expr.tree)
@@ -90,6 +97,7 @@ class Scope:
         return scope
 
     def shifted(self, steps: int) -> Scope:
+        """The same scope, `steps` later."""
         if steps not in self._shifts:
             self._shifts[steps] = (
                 self.parent.shifted(steps).within(self.definitions)
@@ -99,9 +107,11 @@ class Scope:
         return self._shifts[steps]
 
     def number(self, value: float) -> Array:
+        """A scalar that is the same for all samples: (1, 1)."""
         return self.xp.full((1, 1), value, dtype=self.xp.float64)
 
     def resolve(self, name: str) -> Array:
+        """A name's value, worked out afresh; indexing the scope remembers it."""
         if self.parent:
             return self(self.definitions[name]) if name in self.definitions else self.parent[name]
         if (given := self.source.value(name)) is not None:
@@ -115,6 +125,7 @@ class Scope:
         )
 
     def evaluate(self, node: Node) -> Array:
+        """The value of a part of an expression."""
         match node.kind:
             case "number":
                 return self.number(node.value)
@@ -132,16 +143,14 @@ class Scope:
         return self.call(node)
 
     def call(self, node: Node) -> Array:
+        """The value of a function call."""
         function = FUNCTIONS[node.value]
         if function.kind == "shift":
             return self.shifted(self.steps_of(node)).evaluate(node.args[0])
         if node.value == "predicted":
             return self.source.predicted(node.args[0].value)
         if node.value == "block":
-            rows = node.args[0]
-            if any((part.kind, part.value) != ("operator", "list") for part in (rows, *rows.args)):
-                raise StepError("write block([[A, B], [C, D]])")
-            return block(self.xp, [[self.evaluate(cell) for cell in row.args] for row in rows.args])
+            return self._block(node.args[0])
         args = [self.evaluate(arg) for arg in node.args]
         if function.apply is None:
             return self.source.call(node.value, args, {key: self.evaluate(v) for key, v in node.keywords})
@@ -154,6 +163,11 @@ class Scope:
             raise StepError(f"{node.value}: {error.message}") from None
         except self.xp.linalg.LinAlgError:
             raise StepError(f"{node.value}: the matrix is singular") from None
+
+    def _block(self, rows: Node) -> Array:
+        if any((part.kind, part.value) != ("operator", "list") for part in (rows, *rows.args)):
+            raise StepError("write block([[A, B], [C, D]])")
+        return block(self.xp, [[self.evaluate(cell) for cell in row.args] for row in rows.args])
 
     def _index(self, node: Node) -> Array:
         value, parts = self.evaluate(node.args[0]), node.args[1:]
