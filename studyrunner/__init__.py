@@ -6,9 +6,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from studyrunner.api.comparing import compare as compare
+    from studyrunner.api.comparing import diff as diff
     from studyrunner.api.outcome import Outcome as Outcome
     from studyrunner.api.outcome import load as load
-    from studyrunner.api.rendering import diff as diff
     from studyrunner.api.rendering import render as render
     from studyrunner.api.running import plan as plan
     from studyrunner.api.running import run as run
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Outcome": "api.outcome",
     "load": "api.outcome",
-    "diff": "api.rendering",
+    "compare": "api.comparing",
+    "diff": "api.comparing",
     "render": "api.rendering",
     "plan": "api.running",
     "run": "api.running",

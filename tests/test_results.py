@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from studyrunner.report.compare import compare
+from studyrunner.report.difference import difference as compare
 from studyrunner.results.claims import judge
 from studyrunner.results.intervals import estimate
 from studyrunner.results.records import Document, Report, Results, SampledMetric, VerdictResult
@@ -60,7 +60,10 @@ def report(*metrics, claims=(), verdicts=(), **settings):
     results = Results(
         format=1, study="s", metrics=list(metrics), claims=list(claims), verdicts=list(verdicts)
     )
-    return Report.model_construct(results=results, document=Document.model_construct(settings=settings))
+    return Report.model_construct(
+        results=results,
+        document=Document.model_construct(settings=settings, study_yaml="", failures=[], models=[]),
+    )
 
 
 def test_tests_agree_with_scipy_and_are_paired_where_seeds_match():

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from pathlib import Path
-
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.schedule import Execution
-from studyrunner.errors import InputError, Place, Problem
 from studyrunner.grouping import grouped
 from studyrunner.report import describe
 from studyrunner.results.claims import cited_places, judge
@@ -25,23 +21,9 @@ from studyrunner.results.records import (
 )
 from studyrunner.results.runs import Runs
 from studyrunner.results.skills import remarks, skill_of
-from studyrunner.spec.files import File
+from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.study import Study
-
-
-def user_templates(files: Iterable[File | Path]) -> dict[str, str]:
-    templates = {}
-    for path in (file.path if isinstance(file, File) else file for file in files):
-        # A study from someone else must not be able to copy any file of the user's into its report.
-        if path.suffix not in (".j2", ".jinja", ".jinja2", ".html", ".md"):
-            raise InputError(Problem("a template's name ends in .html.j2 or .md.j2", Place(str(path))))
-        try:
-            templates[path.name] = path.read_text("utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise InputError(
-                Problem(f"cannot be read: {getattr(error, 'strerror', error)}", Place(str(path)))
-            ) from None
-    return templates
+from studyrunner.spec.variants import Variant
 
 
 def _skills(graph: Graph, execution: Execution) -> list[Skill]:
@@ -72,38 +54,50 @@ def _results(study: Study, summaries: list[Summary], skills: list[Skill]) -> Res
     )
 
 
-def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str) -> Report:
-    """Takes whatever the store holds, so analyses that were not asked for keep results that still hold."""
-    study = graph.study
+def _analysis_section(analysis: Variant[Analysis], found: Section, remarks_first: list[str]) -> Section:
+    """What the analysis found, under the words that the study and the analysis's declaration give it."""
+    spec = analysis.spec
+    described = {
+        "name": analysis.name,
+        "kind": spec.type,
+        "title": f"{spec.title} ({analysis.name})" if spec.title else f"{analysis.name}: {spec.question()}",
+        "text": spec.text,
+        "reading": spec.reading,
+        "notes": [*remarks_first, *found.notes],
+        "labels": {
+            name: metric.label or name.replace("_", " ") for name, metric in spec.metric_table().items()
+        },
+    }
+    return found.model_copy(update=described)
 
-    simulated = execution.stored(graph.simulations)
+
+def _failures(run: RunRecord) -> list[str]:
+    """A line for each distinct error."""
+    lines = []
+    for first, *others in grouped((step for step in run.steps if step.error), lambda step: step.error):
+        more = f" ({len(others)} more steps with it)" if others else ""
+        lines.append(f"{first.kind} {first.name}: {first.error}{more}")
+    return lines
+
+
+def assemble(
+    graph: Graph, execution: Execution, run: RunRecord, study_yaml: str, templates: dict[str, str]
+) -> Report:
+    """The report of whatever the store holds, so analyses that were not asked for keep results that still hold."""
+    study, simulated = graph.study, execution.stored(graph.simulations)
     summaries = {
         name: Summary.model_validate(meta) for name, meta in execution.stored(graph.summaries).items()
     }
     skills, sections = _skills(graph, execution), []
     for analysis, *_ in grouped(study.analyses, lambda analysis: analysis.name):
-        spec, failure = analysis.spec, execution.failure(graph.summaries[analysis.name])
-        found = (
-            summaries[analysis.name].section
-            if analysis.name in summaries
-            else Section(notes=[failure or "This analysis was not run."])
-        )
-        models: list[Where] = [{"model": model.name} for model in study.models_of(spec)]
-        title = f"{spec.title} ({analysis.name})" if spec.title else f"{analysis.name}: {spec.question()}"
-        sections.append(
-            found.model_copy(
-                update={
-                    "name": analysis.name,
-                    "kind": spec.type,
-                    "title": title,
-                    "text": spec.text,
-                    "reading": spec.reading,
-                    "notes": [*remarks(skills, models), *found.notes],
-                }
+        if analysis.name in summaries:
+            found = summaries[analysis.name].section
+        else:
+            found = Section(
+                notes=[execution.failure(graph.summaries[analysis.name]) or "This analysis was not run."]
             )
-        )
-    results = _results(study, list(summaries.values()), skills)
-    failed = grouped((step for step in run.steps if step.error), lambda step: step.error)
+        models: list[Where] = [{"model": model.name} for model in study.models_of(analysis.spec)]
+        sections.append(_analysis_section(analysis, found, remarks(skills, models)))
     document = Document(
         format=FORMAT,
         title=study.title,
@@ -113,11 +107,7 @@ def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str
         study_yaml=study_yaml,
         needs_trust=any(file.name for file in study.files.values()),
         settings=describe.settings(study),
-        failures=[
-            f"{same[0].kind} {same[0].name}: {same[0].error}"
-            + f" ({len(same) - 1} more steps with it)" * (len(same) > 1)
-            for same in failed
-        ],
+        failures=_failures(run),
         systems=[
             describe.system_section(
                 name, system, {split: meta for (own, split), meta in simulated.items() if own == name}
@@ -129,7 +119,9 @@ def assemble(graph: Graph, execution: Execution, run: RunRecord, study_yaml: str
             describe.hypothesis_section(variants) for variants in grouped(study.hypotheses, lambda h: h.name)
         ],
         analyses=sections,
-        templates=user_templates(study.report.template),
+        templates=templates,
         figure_formats=study.report.figures,
+        labels=study.report.labels,
+        key_figure=study.report.key_figure,
     )
-    return Report(results=results, run=run, document=document)
+    return Report(results=_results(study, list(summaries.values()), skills), run=run, document=document)

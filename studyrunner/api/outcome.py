@@ -14,7 +14,8 @@ from studyrunner.engine.step import Inputs
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
 from studyrunner.expr import parse
-from studyrunner.report.files import read_report
+from studyrunner.report import answer
+from studyrunner.report.formats import read_report
 from studyrunner.results.records import Estimate, Report, Where
 from studyrunner.results.skills import remarks
 from studyrunner.systems.trajectories import Trajectories
@@ -92,6 +93,7 @@ class Outcome:
     folder: Path
     _graph: Graph | None = None
     _store: Store | None = None
+    page_problems: tuple[str, ...] = ()  # templates that failed, and figures that could not be drawn
 
     def __repr__(self) -> str:
         results = self.report.results
@@ -118,7 +120,13 @@ class Outcome:
 
     @property
     def failures(self) -> list[str]:
-        return self.report.document.failures
+        """The steps that failed, and what went wrong in making the pages."""
+        return [*self.report.document.failures, *self.page_problems]
+
+    @property
+    def answer(self) -> str:
+        """The report's answer, with a line for each model."""
+        return "\n".join(map(answer.plain, answer.sentences(self.report)))
 
     def metrics(self, per_seed: bool = False) -> pd.DataFrame:
         """A row for each metric and its coordinates, or for each of its seeds."""

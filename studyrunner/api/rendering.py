@@ -1,83 +1,78 @@
-"""Rendering and comparing report folders."""
+"""Rendering a report, as part of a run or again from its folder."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import json
+import logging
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from studyrunner.api.assemble import user_templates
-from studyrunner.engine.jobs import run_all
-from studyrunner.engine.keys import digest, fingerprint
+from studyrunner.api.drawing import draw_all
+from studyrunner.api.templates import checked_templates, own_page
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.store import Store
-from studyrunner.errors import InputError, Place, Problem, StepError, suggest
+from studyrunner.errors import InputError, Place, Problem, printable, suggest
 from studyrunner.report import folder as folders
-from studyrunner.report.compare import Difference, compare
-from studyrunner.report.diff_pages import diff_files
-from studyrunner.report.files import Job, read_report, report_files
+from studyrunner.report import pages
+from studyrunner.report.files import Assets, metrics_csv, report_context
+from studyrunner.report.formats import read_report
+from studyrunner.report.paper import Paper
+from studyrunner.results.records import Report
+
+VECTOR_FORMATS = ("pdf", "svg")
 
 
-def _draw(job: Job) -> bytes | StepError:
-    from studyrunner.report.draw import draw  # imports matplotlib
+def rendered(
+    report: Report, pool: Pool, store: Store | None = None, templates: Mapping[str, str] | None = None
+) -> tuple[dict[str, bytes], list[str]]:
+    """The report's pages, figures and tables by path, and what went wrong in making them.
 
-    try:
-        return draw(job)
-    except Exception as error:
-        return StepError(f"{type(error).__name__}: {error}")
-
-
-def draw_all(jobs: dict[str, Job], pool: Pool, store: Store | None = None) -> dict[str, bytes]:
-    """Each figure's file, from the store where it has been drawn before."""
-    code = fingerprint("studyrunner.report.draw")
-    keys = {
-        name: "figure-" + digest(code, figure.model_dump_json(include={"panels"}), *rest)
-        for name, (figure, *rest) in jobs.items()
-    }
-    with store.lease(keys.values()) if store else contextlib.nullcontext():
-        files = {
-            name: store.arrays(keys[name])["file"].tobytes()
-            for name in jobs
-            if store and store.has(keys[name])
-        }
-        missing = sorted(jobs.keys() - files.keys(), key=lambda name: -len(jobs[name][0].panels))
-        for name, content in zip(
-            missing, run_all(pool, _draw, (jobs[name] for name in missing)), strict=True
-        ):
-            if isinstance(content, StepError):
-                raise StepError(f"cannot draw {name}: {content}")
-            files[name] = content
-            if store:
-                with contextlib.suppress(OSError):  # without room for it, it is drawn again next time
-                    store.save(keys[name], None, {"file": np.frombuffer(content, np.uint8)})
-    return {name: files[name] for name in jobs}
+    Nothing that goes wrong here costs the results. A figure that cannot be drawn is left out, and the built-in
+    page stands in for a template of the study's that fails. Only one of `templates`, which replace those,
+    raises InputError.
+    """
+    paper, given = Paper(report), templates or {}
+    assets = Assets(paper.exhibits, draw_all(paper.jobs(), pool, store))
+    problems = [
+        f"figure {one.name} cannot be drawn: {one.problem}" for one in paper.exhibits.figures if one.problem
+    ]
+    context, began = report_context(paper, assets), time.process_time()
+    written = pages.render("report", context)
+    usual_seconds, sources = time.process_time() - began, report.document.templates | dict(given)
+    for kind, name in pages.in_use(sources).items():
+        try:
+            written[f"report.{kind}"] = own_page(name, sources, context, usual_seconds)
+        except InputError as error:
+            if name in given:
+                raise
+            problems.append(f"report.{kind} is the built-in page, as its template failed: {error}")
+            written[f"report.{kind}"] = pages.render("report", context | {"problems": problems})[
+                f"report.{kind}"
+            ]
+    return assets.files() | {"tables/metrics.csv": metrics_csv(report.results).encode()} | written, problems
 
 
 def render(folder: str | Path, *, template: Sequence[str | Path] = (), figures: Sequence[str] = ()) -> Path:
-    """Render a folder's report again from its saved results. Returns the path of report.html."""
-    saved, folder = read_report(Path(folder)), Path(folder)
-    for kind in {*figures} - {"pdf", "svg"}:
-        raise InputError(
-            Problem(f'unknown format "{kind}". {suggest(kind, ("pdf", "svg"))}', Place("--figures"))
-        )
-    formats: Any = list(dict.fromkeys([*saved.document.figure_formats, *figures]))
-    saved.document.figure_formats = formats
+    """Render a folder's report again from its saved results, which stay as they are. Returns report.html's path."""
+    report, folder = read_report(Path(folder)), Path(folder)
+    if unknown := [kind for kind in figures if kind not in VECTOR_FORMATS]:
+        message = f'unknown format "{unknown[0]}". {suggest(unknown[0], VECTOR_FORMATS)}'
+        raise InputError(Problem(message, Place("--figures")))
+    templates = checked_templates(map(Path, template))
+    stored = {name: (folder / name).read_bytes() for name in folders.RECORDS}
+    formats: Any = list(dict.fromkeys([*report.document.figure_formats, *figures]))
+    if formats != report.document.figure_formats:  # remembered, so that the next rendering keeps these files
+        report.document.figure_formats = formats
+        document = json.loads(stored["report.json"]) | {"figure_formats": formats}
+        stored["report.json"] = json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
     with contextlib.closing(Pool()) as pool:
-        files = report_files(saved, lambda jobs: draw_all(jobs, pool), user_templates(map(Path, template)))
-    folders.publish(folder, files, keep_inputs=True)
+        files, problems = rendered(report, pool, templates=templates)
+    folders.publish(
+        folder, files | stored | {"study.yaml": report.document.study_yaml.encode()}, keep_inputs=True
+    )
+    for problem in problems:
+        logging.getLogger("studyrunner").warning(printable(problem))
     return folder / "report.html"
-
-
-def diff(a: str | Path, b: str | Path, *, out: str | Path | None = None) -> Difference:
-    """Compare two report folders. With `out`, also write diff.html, diff.md and diff.json there."""
-    paths = Path(a), Path(b)
-    reports = read_report(paths[0]), read_report(paths[1])
-    difference = compare(*reports)
-    if out is not None:
-        if (Path(out) / "results.json").exists():
-            raise InputError(Problem("holds a report. Choose another --out for the diff", Place(str(out))))
-        folders.publish(Path(out), diff_files(difference, reports, paths))
-    return difference

@@ -12,9 +12,10 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from studyrunner.api.assemble import assemble, user_templates
+from studyrunner.api.assemble import assemble
 from studyrunner.api.outcome import Outcome
-from studyrunner.api.rendering import draw_all
+from studyrunner.api.rendering import rendered
+from studyrunner.api.templates import checked_templates
 from studyrunner.engine.devices import devices
 from studyrunner.engine.dry_run import dry_run
 from studyrunner.engine.graph import Graph
@@ -24,8 +25,8 @@ from studyrunner.engine.schedule import execute
 from studyrunner.engine.step import Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, Place, Problem, suggest
-from studyrunner.report import history, pages
-from studyrunner.report.files import report_files
+from studyrunner.report import history
+from studyrunner.report.formats import stored_files
 from studyrunner.report.inputs import InputFiles
 from studyrunner.results.records import FORMAT, RunRecord
 from studyrunner.spec.files import File
@@ -123,6 +124,7 @@ def plan(
     """Try every step on a few trajectories, and estimate what a run would take. Writes nothing."""
     spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
     graph, steps = _graph(spec, _device(device), only, trust_code)
+    checked_templates(spec.report.template)
     pending = [step for step in steps if not store.has(step.key)]
     with _pool(jobs, None, store, graph.device) as pool:
         costs = dry_run(spec, pending, pool)
@@ -158,7 +160,7 @@ def run(
     graph, steps = _graph(spec, _device(device, bool(cluster)), only, trust_code)
     out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
     history.check_writable(out)
-    pages.check_syntax(user_templates(spec.report.template))
+    templates = checked_templates(spec.report.template)
     with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store, graph.device) as pool:
         pending = [step for step in steps if not store.has(step.key)]
         if pending:
@@ -180,7 +182,7 @@ def run(
             steps=[execution.record(step) for step in steps],
         )
         inputs = InputFiles(spec, _used_files(graph, store), out)
-        report = assemble(graph, execution, record, inputs.study_yaml())
-        files = report_files(report, lambda figures: draw_all(figures, pool, store))
-        history.replace_report(out, files | inputs.files)
-    return Outcome(report, out, graph, store)
+        report = assemble(graph, execution, record, inputs.study_yaml(), templates)
+        files, problems = rendered(report, pool, store)
+        history.replace_report(out, files | stored_files(report) | inputs.files)
+    return Outcome(report, out, graph, store, tuple(problems))

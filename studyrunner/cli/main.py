@@ -80,9 +80,9 @@ def run(
         rows = [
             (
                 c.id,
-                f"{text.value(c)} {text.interval(c)}",
+                text.with_interval(c),
                 text.bounds(c),
-                "" if c.published is None else f"{c.published:g}",
+                text.published(c),
                 text.status(c),
             )
             for c in results.claims
@@ -96,6 +96,9 @@ def run(
             [(v.analysis, named(v.where), v.verdict) for v in results.verdicts[:20]],
             caption,
         )
+    say(out, outcome.answer)
+    for problem in outcome.page_problems:
+        say(err, problem, "red")
     failed = sum(bool(step.error) for step in steps)
     say(
         err,
@@ -103,7 +106,7 @@ def run(
         + f", {failed} failed" * bool(failed),
     )
     say(out, f"Report: {outcome.folder / 'report.html'}")
-    if failed:
+    if failed or outcome.page_problems:
         raise typer.Exit(FAILED)
     if check and any(claim.status in ("refuted", "undefined") for claim in results.claims):
         raise typer.Exit(CHECK)
@@ -113,6 +116,10 @@ def run(
 def validate(study: StudyName, sets: Sets = None, profile: Profile = None, trust_code: Trust = False) -> None:
     """Check a study's keys, names and references."""
     found = studyrunner.load_study(study, profile, sets or (), trust_code)
+    if found.report.template:
+        from studyrunner.api.templates import checked_templates
+
+        checked_templates(found.report.template)
     counts = {
         "systems": found.systems,
         "models": found.models,
@@ -193,21 +200,49 @@ def diff(
         bool, typer.Option("--check", help="Exit with 3 if there is a real difference.")
     ] = False,
 ) -> None:
-    """Show what changed between two report folders."""
-    from studyrunner.report.diff_pages import tables
+    """Show what changed between two runs of one study."""
+    from studyrunner.cli.comparing import show_comparison, show_difference
 
     difference = studyrunner.diff(a, b, out=out_dir)
+    if difference.studies:
+        names = " and ".join(difference.studies)
+        say(err if as_json else out, f"{names} are different studies, so they are compared instead.")
     if as_json:
         print(json.dumps(difference.as_dict()))
-    elif shown := tables(difference, 25):
-        for one in shown:
-            table(one.title, one.columns, one.rows, one.caption)
+    elif difference.studies:
+        show_comparison(studyrunner.compare(a, b))
     else:
-        say(out, "No differences.")
+        show_difference(difference)
     if out_dir:
         say(err, f"Diff: {out_dir / 'diff.html'}")
     if check and difference.real:
         raise typer.Exit(CHECK)
+
+
+@app.command()
+def compare(
+    reports: Annotated[list[Path], typer.Argument(metavar="A B [C]...", help="Report folders.")],
+    out_dir: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Write compare.html, .md and .json here.")
+    ] = None,
+    pair: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=NAME", help="Line up a model or hypothesis that has different names. Repeatable."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Set the reports of any number of studies side by side."""
+    from studyrunner.cli.comparing import show_comparison
+
+    comparison = studyrunner.compare(*reports, out=out_dir, pair=pair or ())
+    if as_json:
+        print(json.dumps(comparison.as_dict()))
+    else:
+        show_comparison(comparison)
+    if out_dir:
+        say(err, f"Comparison: {out_dir / 'compare.html'}")
 
 
 @app.command()

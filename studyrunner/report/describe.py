@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from studyrunner.grouping import grouped
 from studyrunner.results.figures import OWN, Figure, Panel, line
 from studyrunner.results.intervals import estimate
 from studyrunner.results.layout import merge
-from studyrunner.results.records import Section, Table
-from studyrunner.results.runs import grouped
+from studyrunner.results.records import Estimate, Sampling, Section, Table
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.models import Model
+from studyrunner.spec.ranges import NONNEGATIVE
 from studyrunner.spec.reading.compose import SECTIONS
 from studyrunner.spec.study import Study, Variant
 from studyrunner.spec.systems import System
@@ -20,60 +22,67 @@ from studyrunner.spec.systems import System
 Meta = Mapping[str, Any]
 
 
-def _equations(name: str, title: str, rows: list[list[str]]) -> Table:
-    return Table(
-        name=name, title=title, columns=["part", "definition"], rows=[list(row) for row in rows], code=[1]
-    )
+def _definition(name: str, title: str, parts: Sequence[tuple[str, Sequence[str]]]) -> Table:
+    """A row for each line of each part, with the part's name beside its first."""
+    rows: list[list[str | Estimate]] = [
+        ["" if index else part, written] for part, lines in parts for index, written in enumerate(lines)
+    ]
+    return Table(name=name, title=title, columns=["part", "definition"], rows=rows, code=[1])
+
+
+def _equations(definitions: Mapping[str, Any], left: str = "{}") -> list[str]:
+    """Each definition as an equation, with its name put into `left`."""
+    return [f"{left.format(name)} = {expression}" for name, expression in definitions.items()]
+
+
+def _if_given(*values: Any) -> list[str]:
+    """One line that lists the values, or no line if there are none."""
+    given = [str(value) for value in values if value is not None]
+    return [", ".join(given)] if given else []
+
+
+def _system_parts(system: System) -> list[tuple[str, list[str]]]:
+    constants = system.constants()
+    if system.data and system.data.time:
+        del constants["dt"]  # the recordings have their own
+    dynamics = [
+        *_equations(system.ode, "d{}/dt"),
+        *_equations(system.map, "next {}"),
+        *_equations(system.solution, "{}(t)"),
+        *_if_given(system.linear and f"d state/dt = ({system.linear}) @ state"),
+        *_if_given(system.dynamics and system.dynamics.type),
+    ]
+    return [
+        ("parameters", _equations(constants)),
+        ("initial state", _equations(system.state, "{}(0)")),
+        ("inputs", _equations(system.inputs)),
+        ("dynamics", dynamics),
+        ("recordings", _if_given(system.data and system.data.path)),
+        ("quantities", _equations(system.quantities)),
+        ("tokens" if system.tokens else "observed", _if_given(*system.observed)),
+        ("predicted", _if_given(*system.predict or ())),
+        ("observation noise", _if_given(system.observation_noise)),
+    ]
 
 
 def system_section(name: str, system: System, splits: Mapping[str, Meta]) -> Section:
-    """`splits` holds what the store says of each split that was simulated."""
-    parts: list[tuple[str, list[str]]] = [
-        (
-            "parameters",
+    """A system's equations, splits and sample trajectories. `splits` holds what the store says of each split."""
+    section = Section(name=name, kind="system", title=system.title or name, text=system.text)
+    section.tables.append(_definition("equations", "Definition", _system_parts(system)))
+    if splits:
+        rows: list[list[str | Estimate]] = [
             [
-                f"{k} = {e}"
-                for k, e in system.constants().items()
-                if k != "dt" or not (system.data and system.data.time)
-            ],
-        ),
-        ("initial state", [f"{k}(0) = {e}" for k, e in system.state.items()]),
-        ("inputs", [f"{k} = {e}" for k, e in system.inputs.items()]),
-        ("dynamics", [f"d{k}/dt = {e}" for k, e in system.ode.items()]),
-        ("dynamics", [f"next {k} = {e}" for k, e in system.map.items()]),
-        ("dynamics", [f"{k}(t) = {e}" for k, e in system.solution.items()]),
-        ("dynamics", [f"d state/dt = ({system.linear}) @ state"] if system.linear else []),
-        ("dynamics", [system.dynamics.type] if system.dynamics else []),
-        ("recordings", [str(system.data.path)] if system.data else []),
-        ("quantities", [f"{k} = {e}" for k, e in system.quantities.items()]),
-        ("tokens" if system.tokens else "observed", [", ".join(map(str, system.observed))]),
-        ("predicted", [", ".join(map(str, system.predict))] if system.predict else []),
-        ("observation noise", [str(system.observation_noise)] if system.observation_noise else []),
-    ]
-    rows = [[part * (index == 0), text] for part, texts in parts for index, text in enumerate(texts)]
-    sizes: list[Any] = [
-        [
-            split,
-            f"{meta['count']:,}",
-            f"{meta['points']:,}",
-            "; ".join(f"{k} = {e}" for k, e in system.splits[split].parameters.items()),
+                split,
+                f"{meta['count']:,}",
+                f"{meta['points']:,}",
+                "; ".join(_equations(system.splits[split].parameters)),
+            ]
+            for split, meta in splits.items()
         ]
-        for split, meta in splits.items()
-    ]
-    tables = [_equations("equations", "Definition", rows)]
-    tables += [
-        Table(
-            name="splits",
-            title="Splits",
-            columns=["split", "trajectories", "points", "differs in"],
-            rows=sizes,
-            code=[3],
-        )
-    ] * bool(sizes)
-    figures = [_trajectories(split, meta) for split, meta in list(splits.items())[:1]]
-    return Section(
-        name=name, kind="system", title=system.title or name, text=system.text, tables=tables, figures=figures
-    )
+        columns = ["split", "trajectories", "points", "differs in"]
+        section.tables.append(Table(name="splits", title="Splits", columns=columns, rows=rows, code=[3]))
+        section.figures.append(_trajectories(*next(iter(splits.items()))))
+    return section
 
 
 def _trajectories(split: str, meta: Meta) -> Figure:
@@ -93,7 +102,7 @@ def _trajectories(split: str, meta: Meta) -> Figure:
     return Figure(
         name="trajectories",
         title="Sample trajectories",
-        caption=f"The first {len(shown)} of {split}, as a model sees them.",
+        caption=f"The first {len(shown)} of {split}, as a model sees them. Look at how much they differ, and how far one step moves.",
         panels=panels,
     )
 
@@ -113,63 +122,44 @@ def _swept(variants: Sequence[Variant[Any]]) -> dict[str, str]:
 
 
 def model_sections(study: Study, trained: Mapping[tuple[str, int], Meta]) -> list[Section]:
-    rows: list[Any] = []
-    sections, curves, losses = [], [], []
-    for variants in grouped(study.models, lambda model: model.name):
-        spec, swept = variants[0].spec, _swept(variants)
-        settings = spec.settings()
-        general = {key: settings[key] for key in ("system", "context", "normalise", "bins", "weights")}
-        training = _listed(settings["training"] | {"batch": spec.batch}, swept) if spec.training else "none"
-        rows = [
-            ["data", _listed(general, swept)],
-            ["architecture", _listed(settings["architecture"], swept)],
-            ["training", training],
-        ]
-        name = variants[0].name
-        sections.append(
-            Section(
-                name=name,
-                kind="model",
-                title=spec.title or name,
-                text=spec.text,
-                tables=[_equations("settings", "Settings", rows)],
-            )
-        )
+    """A section for each model, and a last one on their training. `trained` is by model and seed."""
+    families = grouped(study.models, lambda model: model.name)
+    return [*map(_model_section, families), _training_section(study, trained)]
+
+
+def _model_section(variants: Sequence[Variant[Model]]) -> Section:
+    name, spec, swept = variants[0].name, variants[0].spec, _swept(variants)
+    settings = spec.settings()
+    general = {key: settings[key] for key in ("system", "context", "normalise", "bins", "weights")}
+    training = _listed(settings["training"] | {"batch": spec.batch}, swept) if spec.training else "none"
+    parts = [
+        ("data", [_listed(general, swept)]),
+        ("architecture", [_listed(settings["architecture"], swept)]),
+        ("training", [training]),
+    ]
+    table = _definition("settings", "Settings", parts)
+    return Section(name=name, kind="model", title=spec.title or name, text=spec.text, tables=[table])
+
+
+def _training_section(study: Study, trained: Mapping[tuple[str, int], Meta]) -> Section:
+    rows: list[list[str | Estimate]] = []
+    figures = []
     for model in study.models:
         metas = {seed: trained[model.label, seed] for seed in study.seeds if (model.label, seed) in trained}
-        fitted = {str(seed): meta["curve"] for seed, meta in metas.items() if meta["curve"]}
+        curves = {str(seed): meta["curve"] for seed, meta in metas.items() if meta["curve"]}
         if metas:
-            final = (
-                estimate({seed: curve["loss"][-1] for seed, curve in fitted.items()}).bare() if fitted else ""
-            )
-            steps = f"{np.mean([curve['steps'][-1] for curve in fitted.values()] or [0]):,.0f}"
-            losses.append(
-                [model.label, f"{next(iter(metas.values()))['parameters']:,}", str(len(metas)), steps, final]
-            )
-        if fitted:
-            curves.append(
-                (
-                    {"model": model.name, **model.coordinates},
-                    model.coordinates,
-                    [_curve(c) for c in fitted.values()],
-                )
-            )
-    table = Table(
-        name="losses",
-        title="Training",
-        columns=["model", "parameters", "seeds", "steps", "final training loss"],
-        rows=losses,
-    )
-    return [
-        *sections,
-        Section(
-            name="training",
-            kind="training",
-            title="Training",
-            tables=[table],
-            figures=[merge(curves)] if curves else [],
-        ),
-    ]
+            parameters = next(iter(metas.values()))["parameters"]
+            steps = np.mean([curve["steps"][-1] for curve in curves.values()] or [0])
+            losses = {seed: curve["loss"][-1] for seed, curve in curves.items()}
+            final = estimate(losses, sampling=Sampling(range=NONNEGATIVE)).bare() if losses else ""
+            rows.append([model.label, f"{parameters:,}", str(len(metas)), f"{steps:,.0f}", final])
+        if curves:
+            where = {"model": model.name, **model.coordinates}
+            figures.append((where, model.coordinates, [_curve(curve) for curve in curves.values()]))
+    columns = ["model", "parameters", "seeds", "steps", "final training loss"]
+    table = Table(name="losses", title="Training", columns=columns, rows=rows)
+    merged = [merge(figures)] if figures else []
+    return Section(name="training", kind="training", title="Training", tables=[table], figures=merged)
 
 
 def _curve(curve: Meta) -> Figure:
@@ -180,7 +170,8 @@ def _curve(curve: Meta) -> Figure:
         series=[line(np.array(curve["steps"]), np.array(curve["loss"]), tone=OWN)],
     )
     caption = (
-        "Mean squared error in normalised units, at the training noise; cross-entropy for a model with bins."
+        "Look for a curve that has not levelled off, or never fell. The loss is the mean squared error in normalised "
+        "units, at the training noise; or cross-entropy, for a model that predicts probabilities."
     )
     return Figure(
         name="loss", title="Loss curves", caption=caption, panels=[panel], overlay=True, pooled=True
@@ -188,20 +179,29 @@ def _curve(curve: Meta) -> Figure:
 
 
 def hypothesis_section(variants: Sequence[Variant[Hypothesis]]) -> Section:
+    """A hypothesis's formulas, in the order in which they are worked out."""
     name, spec, swept = variants[0].name, variants[0].spec, _swept(variants)
-    rows = [
-        *(["with", f"{key} = {swept.get(key, e)}"] for key, e in spec.define.items()),
-        *(["computes", f"{key} = {swept.get(key, e)}"] for key, e in spec.intermediates.items()),
-        *([["predicts", str(spec.predicts)]] if spec.predicts else []),
-        *([f"map at lag {lag}", str(e)] for lag, e in enumerate(spec.linear_map)),
+
+    def equations(definitions: Mapping[str, Any]) -> list[str]:
+        return _equations({key: swept.get(key, expression) for key, expression in definitions.items()})
+
+    parts = [
+        ("fitted to the model, from", equations(spec.fit)),
+        ("memory starts at", equations(spec.start)),
+        ("with", equations(spec.define)),
+        ("computes", equations(spec.intermediates)),
+        ("predicts", _if_given(spec.predicts)),
+        *((f"map at lag {lag}", _if_given(matrix)) for lag, matrix in enumerate(spec.linear_map)),
     ]
     title = f"{spec.title} ({name})" if spec.title else name
+    table = _definition("definition", "Definition", parts)
     return Section(
         name=name,
         kind="hypothesis",
         title=title,
         text=spec.text,
-        tables=[_equations("definition", "Definition", rows)],
+        tables=[table],
+        from_library=spec.from_library,
     )
 
 

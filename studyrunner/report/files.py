@@ -1,188 +1,71 @@
-"""A report as the files of its folder, and back."""
+"""A laid-out page as the files of its folder: figures, tables and the pages themselves."""
 
 from __future__ import annotations
 
-import json
 import shlex
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ValidationError
+from studyrunner.report.drawing.tiles import Drawing
+from studyrunner.report.exhibits import Exhibits
+from studyrunner.report.latex import as_latex
+from studyrunner.report.paper import Paper
+from studyrunner.report.spreadsheet import as_csv
+from studyrunner.results.records import Estimate, Results, Table
+from studyrunner.results.runs import shown
 
-from studyrunner.errors import InputError, Place, Problem
-from studyrunner.report import pages, text
-from studyrunner.results.figures import Figure
-from studyrunner.results.records import FORMAT, Document, Estimate, Report, Results, RunRecord, Section, Table
-from studyrunner.results.runs import named, shown
-
-Job = tuple[Figure, Mapping[str, int], str]  # what `draw` takes
-_RECORDS: dict[str, tuple[str, Any]] = {
-    "results": ("results.json", Results),
-    "run": ("run.json", RunRecord),
-    "document": ("report.json", Document),
-}
+# For each figure by name: its file in each format and its Drawing as `tiles`, or else why it could not be drawn.
+Drawn = Mapping[str, Mapping[str, bytes] | str]
 
 
-@dataclass(frozen=True)
-class Placed:
-    """A section with its anchor, which also starts its files' names."""
+class Assets:
+    """What a page embeds or links to, besides its text."""
 
-    section: Section
-    id: str
-
-    def figures(self) -> Iterator[tuple[str, Figure]]:
-        return ((f"{self.id}-{text.slug(figure.name)}", figure) for figure in self.section.figures)
-
-    def tables(self) -> Iterator[tuple[str, Table]]:
-        return ((f"{self.id}-{text.slug(table.name)}", table) for table in self.section.tables)
-
-
-def placed(document: Document) -> dict[str, list[Placed]]:
-    taken: set[str] = set()
-
-    def place(section: Section, prefix: str) -> Placed:
-        anchor = f"{prefix}-{text.slug(section.name)}"
-        while anchor in taken:
-            anchor += "_"
-        taken.add(anchor)
-        return Placed(section, anchor)
-
-    parts = {"systems": "system", "models": "model", "hypotheses": "hypothesis", "analyses": "analysis"}
-    return {
-        part: [place(section, prefix) for section in getattr(document, part)]
-        for part, prefix in parts.items()
-    }
-
-
-def figure_jobs(document: Document) -> dict[str, Job]:
-    """What to draw, by file name. A model or hypothesis has one colour throughout, by its order in the study."""
-    tones = [f"{s.kind}:{s.name}" for s in (*document.models, *document.hypotheses) if s.kind != "training"]
-    jobs: dict[str, Job] = {}
-    for name, figure in (
-        pair for part in placed(document).values() for one in part for pair in one.figures()
-    ):
-        used = {series.tone for panel in figure.panels for series in panel.series}
-        places = {tone: index for index, tone in enumerate(tones) if tone in used}
-        jobs |= {
-            f"figures/{name}.{kind}": (figure, places, kind) for kind in ("png", *document.figure_formats)
+    def __init__(self, exhibits: Exhibits, drawn: Drawn) -> None:
+        for figure in exhibits.figures:
+            figure.problem = why if isinstance(why := drawn[figure.name], str) else ""
+        self._figures = {name: files for name, files in drawn.items() if not isinstance(files, str)}
+        self.drawings = {
+            name: Drawing.model_validate_json(files["tiles"]) for name, files in self._figures.items()
         }
-    return jobs
+        self.tables = {one.name: {"csv": as_csv(one.table), "tex": as_latex(one)} for one in exhibits.tables}
+
+    def files(self) -> dict[str, bytes]:
+        """The figures' and tables' files, by their paths in the folder."""
+        figures = {
+            f"figures/{name}.{kind}": content
+            for name, files in self._figures.items()
+            for kind, content in files.items()
+            if kind != "tiles"
+        }
+        return figures | {
+            f"tables/{name}.{kind}": text.encode()
+            for name, files in self.tables.items()
+            for kind, text in files.items()
+        }
 
 
-def _claims_table(results: Results) -> Table:
-    rows: list[Any] = [
-        [
-            c.id,
-            c.text,
-            c.bare(),
-            text.bounds(c),
-            "" if c.published is None else f"{c.published:g}",
-            text.status(c),
-        ]
-        for c in results.claims
-    ]
-    return Table(
-        name="claims",
-        title="Claims",
-        columns=["id", "claim", "ours", "must be", "published", "status"],
-        rows=rows,
-    )
-
-
-def _metrics_table(results: Results) -> Table:
+def metrics_csv(results: Results) -> str:
+    """Every metric, with a column for each coordinate."""
     keys = list(dict.fromkeys(key for metric in results.metrics for key in metric.where))
     rows: list[list[str | Estimate]] = [
         [m.analysis, m.metric, *(shown(m.where.get(key, "")) for key in keys), m] for m in results.metrics
     ]
-    return Table.model_construct(
-        name="metrics", title="Metrics", columns=["analysis", "metric", *keys, "value"], rows=rows
-    )
+    columns = ["analysis", "metric", *keys, "value"]
+    return as_csv(Table.model_construct(name="metrics", title="Metrics", columns=columns, rows=rows))
 
 
-def _verdict_counts(results: Results) -> list[str]:
-    """For a sweep: how often each hypothesis got each verdict."""
-    counts: dict[str, Counter[str]] = {}
-    for ruling in results.verdicts:
-        about = named({key: ruling.where[key] for key in ("model", "hypothesis") if key in ruling.where})
-        counts.setdefault(about, Counter())[ruling.verdict] += 1
-    return [
-        f"{about}: " + ", ".join(f"{count:,} {verdict}" for verdict, count in tally.most_common())
-        for about, tally in counts.items()
-    ]
-
-
-def report_files(
-    report: Report,
-    draw_all: Callable[[dict[str, Job]], dict[str, bytes]],
-    template: Mapping[str, str] | None = None,
-) -> dict[str, bytes]:
-    document, results = report.document, report.results
-    parts, files = placed(document), draw_all(figure_jobs(document))
-    tables = dict(pair for part in parts.values() for one in part for pair in one.tables()) | {
-        "claims": _claims_table(results)
-    }
-    for name, table in tables.items():
-        files |= {
-            f"tables/{name}.csv": text.as_csv(table).encode(),
-            f"tables/{name}.tex": text.as_latex(table).encode(),
-        }
-    files["tables/metrics.csv"] = text.as_csv(_metrics_table(results)).encode()
-    context = parts | {
-        "document": document,
-        "results": results,
+def report_context(paper: Paper, assets: Assets) -> dict[str, Any]:
+    """The names that a report's template may use."""
+    report = paper.report
+    command = ["studyrunner", "run", "study.yaml", *(["--trust-code"] if report.document.needs_trust else [])]
+    return paper.parts | {
+        "document": report.document,
+        "results": report.results,
         "run": report.run,
-        "tally": Counter(map(text.status, results.claims)).most_common(),
-        "verdicts": [(named(ruling.where), ruling) for ruling in results.verdicts],
-        "verdict_counts": _verdict_counts(results),
-        "images": {
-            name: files[f"figures/{name}.png"]
-            for part in parts.values()
-            for one in part
-            for name, _ in one.figures()
-        },
-        "command": shlex.join(["studyrunner", "run", "study.yaml", *["--trust-code"] * document.needs_trust]),
+        "paper": paper,
+        "tally": paper.tally,
+        "images": assets,
+        "problems": [],
+        "command": shlex.join(command),
     }
-    files |= pages.render("report", context, document.templates | dict(template or {}))
-    files["study.yaml"] = document.study_yaml.encode()
-    files["report.json"] = document.model_dump_json(exclude_defaults=True).encode()
-    files["run.json"] = (report.run.model_dump_json(indent=1) + "\n").encode()
-    files["results.json"] = _lined(results.model_dump(mode="json")).encode()
-    return files
-
-
-def _lined(record: dict[str, Any]) -> str:
-    """JSON with one line for each item of a list, which suits both reading and version control."""
-
-    def dump(value: Any) -> str:
-        if isinstance(value, list) and value:
-            return "[\n  " + ",\n  ".join(json.dumps(item, ensure_ascii=False) for item in value) + "\n ]"
-        return json.dumps(value, ensure_ascii=False)
-
-    return "{\n" + ",\n".join(f' "{key}": {dump(value)}' for key, value in record.items()) + "\n}\n"
-
-
-def read_report(folder: Path) -> Report:
-    records = {}
-    for field, (name, record) in _RECORDS.items():
-        place = Place(str(folder / name))
-        try:
-            data = json.loads((folder / name).read_bytes())
-            if isinstance(data, dict) and data.get("format") != FORMAT:
-                message = f"has report format {data.get('format')}, and this release reads format {FORMAT}. Upgrade studyrunner"
-                raise InputError(Problem(message, place))
-            records[field] = record.model_validate(data)
-        except OSError as error:
-            raise InputError(
-                Problem(f"{error.strerror}. Give a folder that studyrunner run wrote", place)
-            ) from None
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(
-                Problem(f"is damaged: {first['msg']}", place, ".".join(map(str, first["loc"])))
-            ) from None
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(Problem(f"is damaged: {error}", place)) from None
-    return Report(**records)

@@ -1,113 +1,131 @@
-"""Numbers and the user's text, written for each medium so that text stays text."""
+"""Numbers, intervals, bounds and statuses as text, the same in every medium."""
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 import re
+from collections.abc import Sequence
 
-from studyrunner.errors import printable
-from studyrunner.results.records import ClaimResult, Estimate, Table
+from studyrunner.results.records import ClaimResult, Estimate
 
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "²": r"\textsuperscript{2}", "[": "{[}", "]": "{]}", "\n": " ",
-}  # fmt: skip
+MOST_DIGITS = 15
+
+
+def _tidy(text: str) -> str:
+    """`1.0e-07` as `1.0e-7`."""
+    return re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
 def number(value: float | None, digits: int = 3) -> str:
+    """The value to so many significant digits, or to a few more where it would otherwise read as exactly 1."""
     if value is None:
         return "undefined"
-    text = f"{value:.{digits}g}" if not 10**digits <= abs(value) < 1e6 else f"{value:.0f}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.{digits - 1}e}" if 0 < abs(value) < 1e-3 else text)
+    if 10**digits <= abs(value) < 1e6:
+        return f"{value:.0f}"
+    if 0 < abs(value) < 1e-3:
+        return _tidy(f"{value:.{digits - 1}e}")
+    text = _tidy(f"{value:z.{digits}g}")
+    is_just_short = text.lstrip("-") == "1" and abs(value) < 1 and digits < 6
+    return number(value, digits + 1) if is_just_short else text
+
+
+def exact(value: float) -> str:
+    """A number that someone chose, such as a bound, as they wrote it. One such as pi / 4 keeps six digits."""
+    if value and not 1e-3 <= abs(value) < 1e6:
+        mantissa, power = f"{value:.{MOST_DIGITS - 1}e}".split("e")
+        return f"{exact(float(mantissa))}e{int(power)}"
+    whole, short = f"{value:z.{MOST_DIGITS}g}", f"{value:z.6g}"
+    is_endless = len(whole.lstrip("-0.")) > 13 and len(short.lstrip("-0.")) >= 5
+    return short if is_endless else whole
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a decimal number and nothing else."""
+    return bool(re.fullmatch(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)(e[-+]?\d+)?", text))
+
+
+def digits_apart(a: float, b: float, digits: int = 3) -> int:
+    """The fewest digits, from `digits` up, in which two values that differ also read differently."""
+    while a != b and digits < MOST_DIGITS and float(number(a, digits)) == float(number(b, digits)):
+        digits += 1
+    return digits
 
 
 def _digits(estimate: Estimate) -> int:
-    """Three significant digits, or more where the interval is too narrow to show in three."""
-    if not estimate.ci or not estimate.value or estimate.ci[0] == estimate.ci[1]:
-        return 3
-    return min(6, max(3, math.ceil(math.log10(abs(estimate.value) / (estimate.ci[1] - estimate.ci[0]))) + 1))
+    """Three significant digits, or more to show a narrow interval, or which side of a bound a claim is on."""
+    digits = 3
+    if estimate.value and estimate.ci and estimate.ci[0] < estimate.ci[1]:
+        needed = math.log10(abs(estimate.value)) - math.log10(estimate.ci[1] - estimate.ci[0])
+        digits = min(6, max(3, math.ceil(needed) + 1))
+    if isinstance(estimate, ClaimResult) and estimate.value is not None:
+        for shown in (estimate.value, *(estimate.ci or ())):
+            for bound in estimate.bounds:
+                digits = digits if bound is None else digits_apart(shown, bound, digits)
+    return digits
 
 
 def value(estimate: Estimate) -> str:
+    """The estimate's value, in as many digits as its interval calls for."""
     return number(estimate.value, _digits(estimate))
 
 
 def interval(estimate: Estimate) -> str:
+    """The estimate's interval in brackets, or nothing if it has no width."""
     if not estimate.ci or estimate.ci[0] == estimate.ci[1]:
         return ""
     low, high = (number(end, _digits(estimate)) for end in estimate.ci)
-    return f"[{low}, {high}]" + " this model only" * (estimate.interval == "this model only")
+    covers_all = estimate.interval in (None, "seeds")
+    return f"[{low}, {high}]" if covers_all else f"[{low}, {high}] {estimate.interval}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    """The value, then its interval if it has one."""
+    return f"{value(estimate)} {interval(estimate)}".strip()
 
 
 def bounds(claim: ClaimResult) -> str:
-    low, high = claim.bounds
-    return f"below {high:g}" if low is None else f"above {low:g}" if high is None else f"{low:g} to {high:g}"
+    """Where the claim's value must lie, in words."""
+    low, high = (None if bound is None else exact(bound) for bound in claim.bounds)
+    if low is None:
+        return f"below {high}"
+    return f"above {low}" if high is None else f"{low} to {high}"
+
+
+def published(claim: ClaimResult) -> str:
+    """The paper's value, or nothing."""
+    return "" if claim.published is None else exact(claim.published)
 
 
 def status(claim: ClaimResult) -> str:
-    return (
-        f"provisional: {'holds' if claim.holds else 'fails'}"
-        if claim.status == "provisional"
-        else claim.status
-    )
+    """The claim's status; a provisional one also says whether its value is within the bounds."""
+    if claim.status == "provisional":
+        return "provisional: holds" if claim.holds else "provisional: fails"
+    return claim.status
+
+
+def factor(ratio: float) -> str:
+    """A ratio to two significant digits, as in `1.3`, `4,200` or `1.1e6`."""
+    if 100 <= ratio < 999_500:
+        return f"{float(f'{ratio:.2g}'):,.0f}"
+    return _tidy(f"{ratio:.{digits_apart(ratio, 1, 2) if ratio < 2 else 2}g}".replace("1e+02", "100"))
+
+
+def percent(share: float) -> str:
+    """A share in percent, with two digits where it is small."""
+    return f"{share:.0%}" if share >= 0.1 else "under 0.01%" if share < 1e-4 else f"{100 * share:.2g}%"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """As in `1 claim` and `2 claims`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4, last: str = "and") -> str:
+    """As in `a, b and c`, or `a, b and 7 more`."""
+    shown = [*items[: most - 1], f"{len(items) - most + 1:,} more"] if len(items) > most else list(items)
+    return f"{', '.join(shown[:-1])} {last} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
 def slug(text: str) -> str:
+    """The text as part of a file's name or of an anchor."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-").lower()[:60] or "x"
-
-
-def markdown(text: object) -> str:
-    flat = " ".join(printable(text).split())
-    flat = re.sub(r"[\\`*\[\]<>|$#&~]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)", r"\\\g<0>", flat)
-    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", flat)
-
-
-def markdown_code(text: object) -> str:
-    """A code span, for a table's cell."""
-    flat = " ".join(printable(text).split()).replace("|", "\\|")
-    ticks = "`" * (max(map(len, re.findall("`+", flat)), default=0) + 1)
-    return f"{ticks}{' ' * (len(ticks) > 1)}{flat}{' ' * (len(ticks) > 1)}{ticks}" if flat else ""
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{text}"
-        if re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", text)
-        else text
-    )
-
-
-def as_csv(table: Table) -> str:
-    """A column of estimates becomes three: the value, and its interval's ends."""
-    numeric = [any(isinstance(row[i], Estimate) for row in table.rows) for i in range(len(table.columns))]
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(
-        _inert(name + end)
-        for name, n in zip(table.columns, numeric, strict=True)
-        for end in ("", " low", " high")[: 1 + 2 * n]
-    )
-    for row in table.rows:
-        cells = (
-            (c.value, *(c.ci or (None, None))) if isinstance(c, Estimate) else (_inert(c), None, None)
-            for c in row
-        )
-        writer.writerow(part for cell, n in zip(cells, numeric, strict=True) for part in cell[: 1 + 2 * n])
-    return out.getvalue()
-
-
-def as_latex(table: Table) -> str:
-    """A tabular for the booktabs package."""
-
-    def row(cells: list[str | Estimate] | list[str]) -> str:
-        texts = (
-            f"{value(cell)} {interval(cell)}".strip() if isinstance(cell, Estimate) else cell
-            for cell in cells
-        )
-        return " & ".join(text.translate(str.maketrans(_LATEX)) for text in texts) + r" \\"
-
-    body = [r"\toprule", row(table.columns), r"\midrule", *map(row, table.rows), r"\bottomrule"]
-    return "\n".join([rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}", *body, r"\end{tabular}", ""])

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from studyrunner.errors import StepError
 from studyrunner.expr import Expr, Scope, Source
 from studyrunner.results.intervals import estimate
-from studyrunner.results.records import ClaimResult, Estimate, SampledMetric, Sampling, Where
+from studyrunner.results.records import ClaimResult, Estimate, Measured, SampledMetric, Sampling, Where
 from studyrunner.spec.checks.claims import EVERY, meant
 from studyrunner.spec.ranges import REAL, range_of
 from studyrunner.spec.study import Claim
 
+M = TypeVar("M", bound=Measured)
 NOT_RESAMPLED = "the seeds share the data, which could not be resampled, so the interval covers training only"
 Cited = dict[
     tuple[Any, ...], list[SampledMetric]
 ]  # by (analysis, metric, coordinates), as the claim writes them
 
 
+def at_coordinates(values: list[M], where: dict[str, Any]) -> list[M]:
+    """Those of one metric's values that a claim means by these coordinates."""
+    for key, wanted in where.items():
+        named = meant(wanted, (m.where[key] for m in values if key in m.where))
+        values = [m for m in values if m.where.get(key) in named]
+    return values
+
+
 def _find(
     metrics: Sequence[SampledMetric], analysis: str, metric: str, where: dict[str, Any]
 ) -> list[SampledMetric]:
-    found = [m for m in metrics if (m.analysis, m.metric) == (analysis, metric)]
-    for key, wanted in where.items():
-        named = meant(wanted, (m.where[key] for m in found if key in m.where))
-        found = [m for m in found if m.where.get(key) in named]
+    found = at_coordinates([m for m in metrics if (m.analysis, m.metric) == (analysis, metric)], where)
     if not found:
         raise StepError(
             f"{analysis}.{metric} has no such value: its step failed or was not run, or a coordinate is wrong"

@@ -33,9 +33,9 @@ Numbers = Annotated[Any, BeforeValidator(_numbers)]  # given as any array; held 
 
 class Series(Record):
     """`tone` is OWN, REFERENCE, `model:NAME`, `hypothesis:NAME`, `scale:0..1`, or empty for the next colour.
-    A histogram's x are its bins' edges. `low` and `high` are a band or error bars."""
+    A histogram's x are its bins' edges. `low` and `high` are a band or error bars; for `intervals`, along x."""
 
-    kind: Literal["points", "line", "bars", "histogram", "mark"]
+    kind: Literal["points", "line", "bars", "histogram", "mark", "intervals"]
     x: Numbers
     y: Numbers = []
     low: Numbers = []
@@ -61,6 +61,7 @@ class Panel(Record):
     ylimits: tuple[float, float] | None = None
     log: str = ""  # any of x, y and c (the shade)
     equal: bool = False
+    shares_axes: str = ""  # panels of a figure with the same word here have the same limits
 
     @property
     def guide(self) -> str:
@@ -74,7 +75,7 @@ class Panel(Record):
         if "bars" in kinds:
             return "Look for the bars that stand out from the rest."
         if any(one.tone == REFERENCE and one.kind == "line" for one in self.series):
-            return "Look at how closely the values follow the dashed reference."
+            return "Look at how the values lie against the dashed reference."
         if "fit" in tones:
             return "Look at the fitted line's slope, and at how tightly the points follow it."
         if kinds == {"points"}:
@@ -92,6 +93,7 @@ class Figure(Record):
     panels: list[Panel]
     overlay: bool = False
     pooled: bool = False
+    is_paired: bool = False  # whether its panels stand two abreast, to be compared
 
     @property
     def alt(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from studyrunner.results.figures import Figure, Record
 from studyrunner.spec.ranges import REAL, Range
 
-FORMAT = 1
+FORMAT = 2
 Where = dict[str, str | int | float]
 VerdictLabel = Literal["used", "encoded_only", "absent", "undetermined"]
 Basis = Literal["behaviour", "intervention", "both"]
@@ -163,6 +163,8 @@ class Section(Record):
     tables: list[Table] = []
     snippets: list[str] = []  # YAML to paste into a study
     figures: list[Figure] = []
+    labels: dict[str, str] = {}  # words for its metrics, by name
+    from_library: bool = False  # whether it is a hypothesis that the study did not write
 
 
 class Summary(Record):
@@ -191,6 +193,8 @@ class Document(Record):
     analyses: list[Section]
     templates: dict[str, str] = {}  # the user's own, by file name
     figure_formats: list[Literal["pdf", "svg"]] = []
+    labels: dict[str, str] = {}  # the study's words for its names
+    key_figure: str = ""
 
 
 class Report(Record):

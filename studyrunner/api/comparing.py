@@ -1,0 +1,66 @@
+"""Setting report folders against each other: two runs of one study, or any number of studies."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from studyrunner.api.drawing import draw_all
+from studyrunner.engine.pools import Pool
+from studyrunner.errors import InputError, Place, Problem
+from studyrunner.report import folder as folders
+from studyrunner.report import pages
+from studyrunner.report.comparison import Comparison
+from studyrunner.report.diff_page import DiffPage
+from studyrunner.report.difference import Difference, difference
+from studyrunner.report.files import Assets
+from studyrunner.report.formats import read_report
+from studyrunner.report.sides import Side, named_sides
+
+
+def _sides(paths: Sequence[str | Path]) -> list[Side]:
+    found = [Path(path) for path in paths]
+    return named_sides(found, [read_report(folder) for folder in found])
+
+
+def _publish(page: Comparison | DiffPage, out: Path, name: str, data: Any, **context: Any) -> None:
+    """Write NAME.html, NAME.md and NAME.json, with their figures and tables."""
+    if (out / "results.json").exists():
+        raise InputError(Problem("holds a report. Choose another --out", Place(str(out))))
+    with contextlib.closing(Pool()) as pool:
+        assets = Assets(page.exhibits, draw_all(page.jobs(), pool))
+    context |= {"page": page, "images": assets, "links": [side.links(out) for side in page.sides]}
+    written = pages.render("compare" if isinstance(page, Comparison) else "diff", context)
+    files = {name + Path(file).suffix: content for file, content in written.items()}
+    folders.publish(
+        out, assets.files() | files | {f"{name}.json": json.dumps(data, ensure_ascii=False).encode()}
+    )
+
+
+def diff(a: str | Path, b: str | Path, *, out: str | Path | None = None) -> Difference:
+    """What changed between two report folders. With `out`, also write diff.html, diff.md and diff.json there.
+
+    If they are different studies, the result's `studies` names them, and the pages compare them instead.
+    """
+    sides = _sides([a, b])
+    found = difference(sides[0].report, sides[1].report)
+    if out is not None:
+        page = Comparison(sides) if found.studies else DiffPage(found, *sides)
+        _publish(page, Path(out), "diff", found.as_dict(), instead_of_diff=True)
+    return found
+
+
+def compare(*reports: str | Path, out: str | Path | None = None, pair: Sequence[str] = ()) -> Comparison:
+    """Report folders side by side. With `out`, also write compare.html, compare.md and compare.json there.
+
+    Each of `pair`, as in `small=noiseless`, lines up names that differ between the studies.
+    """
+    if len(reports) < 2:
+        raise InputError("compare needs two report folders or more")
+    comparison = Comparison(_sides(reports), [pair] if isinstance(pair, str) else pair)
+    if out is not None:
+        _publish(comparison, Path(out), "compare", comparison.as_dict(), instead_of_diff=False)
+    return comparison

@@ -1,0 +1,187 @@
+"""The answer, in plain sentences made from the results: how well each model predicts, and what it computes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from studyrunner.grouping import grouped
+from studyrunner.report import skills, text
+from studyrunner.report.exhibits import Sentence, Span
+from studyrunner.report.verdicts import BASES, ShownVerdict, is_sweep
+from studyrunner.report.words import Words
+from studyrunner.results.records import Measured, Report, Skill
+from studyrunner.results.runs import named
+
+CRITERIA = ("encoding", "correlation", "explained", "intervention")
+MAX_NAMED = 3  # hypotheses in one sentence
+
+
+def sentences(
+    report: Report, verdicts: Sequence[ShownVerdict] | None = None, skill_href: str = ""
+) -> list[Sentence]:
+    """A short paragraph for each model, and for each table of criteria. Given linked `verdicts`, it links to them."""
+    results, words = report.results, Words.of(report.document)
+    verdicts = [ShownVerdict.of(result) for result in results.verdicts] if verdicts is None else verdicts
+    paragraphs = []
+    for name in (section.name for section in report.document.models if section.kind == "model"):
+        own = [skill for skill in results.skills if skill.where["model"] == name]
+        analyses = grouped((one for one in verdicts if one.model == name), lambda one: one.result.analysis)
+        paragraph = [
+            Span("The model "),
+            Span(words.name(name), "strong"),
+            *_prediction(own, words, skill_href),
+        ]
+        for same in analyses:
+            paragraph += _over_sweep(same, words) if is_sweep(same) else _mechanism(same, words)
+            paragraph.append(
+                Span(f" (by the analysis {same[0].result.analysis})." if len(analyses) > 1 else ".")
+            )
+        if verdicts and not analyses:
+            paragraph.append(Span(" What it computes was not tested."))
+        paragraphs.append(paragraph)
+    criteria = _criteria(report, words)
+    if not verdicts and not criteria:
+        criteria = [[Span("No hypothesis was judged, so this study does not say what a model computes.")]]
+    return paragraphs + criteria
+
+
+def plain(sentence: Sentence) -> str:
+    """The sentence without its links and emphasis."""
+    return "".join(span.text for span in sentence)
+
+
+def _prediction(own: Sequence[Skill], words: Words, href: str) -> Sentence:
+    if not own:
+        return [Span(" has no error on record to set against a baseline.")]
+    said = skills.sweep_in_words(own, words) if len(own) > 1 else skills.in_words(own[0])
+    is_worse = any(one.worse for one in own)
+    before, verb, after = said.partition("predicts worse" if is_worse else "predicts")
+    return [Span(f" {before}"), Span(verb, "strong" if is_worse else "text", href), Span(f"{after}.")]
+
+
+def _names(verdicts: Sequence[ShownVerdict], words: Words, bold: bool = False, last: str = "and") -> Sentence:
+    """The hypotheses as a list in a sentence, each linked to its reason."""
+    spans = [Span(words.where(one.candidate), "strong" if bold else "text", one.href) for one in verdicts]
+    if len(spans) > MAX_NAMED:
+        spans[MAX_NAMED - 1 :] = [Span(f"{len(spans) - MAX_NAMED + 1} more")]
+    joined = [part for span in spans for part in (Span(", "), span)][1:]
+    if len(spans) > 1:
+        joined[-2] = Span(f" {last} ")
+    return joined
+
+
+def _algorithms(verdicts: Sequence[ShownVerdict]) -> list[list[ShownVerdict]]:
+    """One model's used hypotheses, with those that are the same algorithm together."""
+    classes: list[list[ShownVerdict]] = []
+    for one in (one for one in verdicts if one.result.verdict == "used"):
+        names = {named(one.candidate), one.candidate.get("hypothesis")}
+        same = next((c for c in classes if any(names & set(other.result.equivalent) for other in c)), None)
+        if same is None:
+            classes.append([one])
+        else:
+            same.append(one)
+    return classes
+
+
+def _mechanism(verdicts: Sequence[ShownVerdict], words: Words) -> Sentence:
+    """What one model computes, without the full stop."""
+    having = {
+        label: [one for one in verdicts if one.result.verdict == label]
+        for label in ("encoded_only", "undetermined")
+    }
+    if algorithms := _algorithms(verdicts):
+        said = [Span(" It computes "), *_names([same[0] for same in algorithms], words, bold=True)]
+        if len(algorithms) == 1 and len(algorithms[0]) > 1:
+            said += [Span(" (here the same algorithm as "), *_names(algorithms[0][1:], words), Span(")")]
+        basis, *other_bases = {same[0].result.basis for same in algorithms}
+        if basis and not other_bases:
+            said.append(Span(f", to judge by {BASES[basis]}"))
+    else:
+        said = _nothing_used(verdicts, having["undetermined"], words)
+    if having["encoded_only"]:
+        said += [
+            Span(". The intermediates of "),
+            *_names(having["encoded_only"], words),
+            Span(" can be read from it, but are not used"),
+        ]
+    return said
+
+
+def _nothing_used(
+    verdicts: Sequence[ShownVerdict], undecided: Sequence[ShownVerdict], words: Words
+) -> Sentence:
+    if undecided:
+        said = [
+            Span(" The evidence does not decide whether it computes "),
+            *_names(undecided, words, bold=True, last="or"),
+        ]
+    elif len(verdicts) <= MAX_NAMED:
+        said = [Span(" It does not compute "), *_names(verdicts, words, last="or")]
+    else:
+        said = [Span(f" It computes none of the {len(verdicts)} hypotheses")]
+    closest = next((one for one in verdicts if one.result.closest), None)
+    if closest is None:
+        return said
+    is_just_named = list(undecided or verdicts) == [closest]
+    if not is_just_named:
+        said += [Span(". The closest is "), *_names([closest], words, bold=True)]
+    if closest.result.unexplained is not None and closest.result.unexplained < 1:
+        said.append(Span(f", which leaves {text.percent(closest.result.unexplained)} unexplained"))
+    return said
+
+
+def _over_sweep(verdicts: Sequence[ShownVerdict], words: Words) -> Sentence:
+    """What the points of a sweep compute, without the full stop."""
+    points = grouped(verdicts, lambda one: named(one.subject))
+    found = [_algorithms(point) for point in points]
+    counts = Counter(words.where(same[0].candidate) for algorithms in found for same in algorithms)
+    href = f"#{verdicts[0].grid.anchor}" if verdicts[0].grid else ""
+    said: Sentence = []
+    for name, count in counts.most_common(MAX_NAMED):
+        said += [Span(", and " if said else " It computes "), Span(name, "strong", href)]
+        said.append(Span(f" at {count:,}" if len(said) > 2 else f" at {count:,} of {len(points):,} settings"))
+    if not said:
+        tried = list(dict.fromkeys(words.where(one.candidate) for one in verdicts))
+        which = (
+            text.listed(tried, last="or")
+            if len(tried) <= MAX_NAMED
+            else f"any of the {len(tried)} hypotheses"
+        )
+        said = [Span(" At no setting is it shown to compute "), Span(which, href=href)]
+    undecided = sum(
+        not algorithms and any(one.result.verdict == "undetermined" for one in point)
+        for point, algorithms in zip(points, found, strict=True)
+    )
+    if undecided:
+        said.append(Span(f"; at {text.counted(undecided, 'setting')} the evidence does not decide"))
+    return said
+
+
+def criterion_leaders(values: Sequence[Measured]) -> list[Measured]:
+    """Of the hypotheses' values for one criterion, the highest; none if there is a tie or no rival."""
+    ranked = sorted((one for one in values if one.value is not None), key=lambda one: -(one.value or 0))
+    return ranked[:1] if len(ranked) > 1 and ranked[0].value != ranked[1].value else []
+
+
+def _criteria(report: Report, words: Words) -> list[Sentence]:
+    """Which hypothesis scores highest on the four criteria, for each sweep, by the first analysis that scored it."""
+    analyses = {section.name for section in report.document.analyses if section.kind == "criteria"}
+    values = [m for m in report.results.metrics if m.analysis in analyses and m.metric in CRITERIA]
+    paragraphs = []
+    for sweep in grouped(values, lambda m: m.where.get("model")):
+        by_criterion = grouped((m for m in sweep if m.analysis == sweep[0].analysis), lambda m: m.metric)
+        leaders = Counter(
+            str(m.where["hypothesis"]) for same in by_criterion for m in criterion_leaders(same)
+        )
+        if leaders:
+            wins = [(words.name(name), count) for name, count in leaders.most_common()]
+            rest = "".join(f", and {name} on {count}" for name, count in wins[1:])
+            paragraphs.append(
+                [
+                    Span(f"Over the models of {words.name(str(sweep[0].where['model']))}, "),
+                    Span(wins[0][0], "strong"),
+                    Span(f" scores highest on {wins[0][1]} of the four criteria{rest}."),
+                ]
+            )
+    return paragraphs

@@ -1,0 +1,132 @@
+"""How well each model predicts, against the best plain baseline: in a table, in sentences and in a plot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from studyrunner.grouping import grouped
+from studyrunner.report import text
+from studyrunner.report.words import Words
+from studyrunner.results.figures import REFERENCE, Panel, Series
+from studyrunner.results.records import Estimate, Skill, Table, Where
+from studyrunner.results.runs import named, shown
+from studyrunner.results.skills import BASELINES, TIE
+
+RELATIVE = "error over the baseline's"
+MAX_ROWS = 25  # of a plot with a row for each model
+
+
+def swept(where: Where) -> Where:
+    """A model's coordinates in its sweep."""
+    return {key: value for key, value in where.items() if key != "model"}
+
+
+def table(skills: Sequence[Skill]) -> Table:
+    """A row for each model."""
+    rows: list[list[str | Estimate]] = [
+        [
+            named(one.where),
+            one.mse.bare(),
+            BASELINES[one.baseline],
+            one.ratio.bare(),
+            "worse" if one.worse else "",
+        ]
+        for one in skills
+    ]
+    columns = ["model", "mean squared error", "best plain baseline", RELATIVE, "against it"]
+    count = len(columns) if any(one.worse for one in skills) else len(columns) - 1
+    return Table(
+        name="skill",
+        title="How well each model predicts its test split",
+        caption="Look for a ratio far below 1. Near 1 or above, a plain rule predicts as well as the model.",
+        columns=columns[:count],
+        rows=[row[:count] for row in rows],
+    )
+
+
+def in_words(skill: Skill) -> str:
+    """What follows the model's name in a sentence, as in `predicts with 40 times less error than ...`."""
+    baseline, ratio = f"the best plain baseline ({BASELINES[skill.baseline]})", skill.ratio.value
+    error = f"its mean squared error is {text.number(skill.mse.value, 2)}"
+    if skill.worse:
+        by = f"its error is {text.factor(ratio)} times as large" if ratio and ratio < 1e6 else error
+        return f"predicts worse than {baseline}: {by}"
+    if ratio is None or ratio > TIE:  # and yet not worse, so the baseline makes next to no error
+        return f"predicts almost as well as {baseline}, which is exact here: {error}"
+    if ratio > 1 / TIE:
+        return f"predicts about as well as {baseline}"
+    if ratio == 0:
+        return "predicts without error"
+    return f"predicts with {text.factor(1 / ratio)} times less error than {baseline}"
+
+
+def sweep_in_words(skills: Sequence[Skill], words: Words) -> str:
+    """The same for all the points of a sweep: how many are worse, and then the best one."""
+    best = min(skills, key=lambda one: (one.worse, np.inf if one.ratio.value is None else one.ratio.value))
+    keys = text.listed([words.heading(key) for key in swept(best.where)])
+    settings = f"{len(skills):,} settings of {keys}"
+    if worse := sum(one.worse for one in skills):
+        first = f"predicts worse than a plain baseline at {worse:,} of its {settings}"
+    else:
+        first = f"was tried at {settings}"
+    return f"{first}. At its best ({words.where(swept(best.where))}) it {in_words(best)}"
+
+
+def rows_panel(names: Sequence[str], series: list[Series], title: str = "") -> Panel:
+    """A plot of ratios to the baseline, with a row for each name."""
+    baseline = Series(kind="mark", x=[1.0], label="the best plain baseline", tone=REFERENCE)
+    return Panel(title=title, xlabel=RELATIVE, yticks=list(names), log="x", series=[*series, baseline])
+
+
+def offset(index: int, count: int) -> float:
+    """How far from a row's middle one of several series lies, so that their points do not hide each other."""
+    return 0.6 * ((index + 0.5) / count - 0.5)
+
+
+def ratios(rows: Sequence[float], skills: Sequence[Skill], label: str = "", tone: str = "") -> Series:
+    """The skills' ratios with their intervals, at these rows. An interval that reaches 0 is not drawn."""
+    low, high = np.array(
+        [s.ratio.ci if s.ratio.ci and s.ratio.ci[0] > 0 else (None, None) for s in skills], float
+    ).T
+    values = np.array([one.ratio.value or None for one in skills], float)
+    return Series(kind="intervals", x=values, y=np.array(rows), low=low, high=high, label=label, tone=tone)
+
+
+def grid_panel(values: Sequence[tuple[Where, float | None]], **style: object) -> Panel:
+    """A heatmap over a sweep's last coordinate and the rest of them."""
+    keys = list(values[0][0])
+    cells = {
+        (", ".join(shown(where[key]) for key in keys[:-1]), shown(where[keys[-1]])): value
+        for where, value in values
+    }
+    rows, columns = (list(dict.fromkeys(place[axis] for place in cells)) for axis in (0, 1))
+    return Panel.model_validate(
+        {
+            "xlabel": keys[-1],
+            "ylabel": ", ".join(keys[:-1]),
+            "xticks": columns,
+            "yticks": rows,
+            "cells": np.array([[cells.get((row, column)) for column in columns] for row in rows], float),
+            **style,
+        }
+    )
+
+
+def panels(skills: Sequence[Skill]) -> list[Panel]:
+    """One plot for the models that are few enough to have a row each, and a heatmap for each larger sweep."""
+    families = grouped(skills, lambda one: one.where["model"])
+    few = [one for family in families if len(family) <= 8 for one in family][:MAX_ROWS]
+    series = [ratios([row], [one], tone=f"model:{one.where['model']}") for row, one in enumerate(few)]
+    plots = [rows_panel([named(one.where) for one in few], series, "How well it predicts")] if few else []
+    return plots + [
+        grid_panel(
+            [(swept(one.where), one.ratio.value) for one in family],
+            title=f"{family[0].where['model']}: {RELATIVE}",
+            shade_label=RELATIVE,
+            log="c",
+        )
+        for family in families
+        if len(family) > 8
+    ]
