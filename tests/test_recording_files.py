@@ -92,10 +92,12 @@ def test_a_unit_is_not_taken_for_the_column_of_that_name():
     ("content", "message"),
     [
         ("t,x,y,z\n" + body(), "line 1: this names 4 columns"),
+        ("t,x,y\n\n# once: x,t,y\n" + body(), "could be on line 1 or on line 3"),
+        ("#\tt\tx\ty\n" + body("\t").replace("\n", "\t\n"), "could begin a comment or name a column"),
         ("t x\n" + body(" "), "line 1: this names 2 columns"),
         ("t x pos y\n" + body(" "), "the rows have 3 cells"),
-        ("t x y\n" + body(" ").replace(f" {X[9]}", ""), "line 11: 2 values for 3 column names"),
-        ("t,x,y\n" + body().replace(f",{X[9]}", ""), "line 11: 2 values for 3 column names"),
+        ("t x y\n" + body(" ").replace(f" {X[9]}", ""), "line 11: values for only 2 of the 3 columns"),
+        ("t,x,y\n" + body().replace(f",{X[9]}", ""), "line 11: values for only 2 of the 3 columns"),
         ("t,x,y\n" + body().replace(f",{Y[9]}", f',"{Y[9]}'), "line 11: a quote opens here"),
         ("t,x,y\n" + body().replace(str(X[9]), "inf"), 'line 11: "x" is infinite'),
         ("t,x,y\n" + body().replace("\n0.9,", "\n,"), 'line 11: "t" has no value'),
@@ -150,6 +152,7 @@ def test_clock_times_and_dates_become_seconds(cells):
 
 
 def test_times_that_could_mean_two_things_are_refused():
+    assert seconds(["1/12/24", "1/13/24"], ".", None).tolist() == [0, 86_400]
     days = ["01/02/2024", "02/02/2024"]
     with pytest.raises(BadCell, match="day_first"):
         seconds(days, ".", None)

@@ -75,7 +75,7 @@ def _ungrouped(text: pd.Series, decimal: str) -> pd.Series:
 
 def seconds(cells: Sequence[str], decimal: str, dates: str | None) -> np.ndarray:
     """A time column's numbers; or, for dates and clock times, the seconds since the earliest."""
-    if not re.search(r":|\d[-/.]\d+[-/.]\d{4}|\d{4}[-/.]\d+[-/.]\d", cells[len(cells) // 2]):
+    if not re.search(r":|\d[-/.]\d\d?[-/.]\d", cells[len(cells) // 2]):
         return numbers(cells, decimal)
     text = pd.Series(cells, dtype=str).str.strip().str.upper()
     stamps = pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", errors="coerce", utc=True)

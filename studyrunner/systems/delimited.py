@@ -128,7 +128,7 @@ def _check_quote(spanned: Sequence[str], header: Header, place: str) -> None:
 def _misfit(row: Sequence[str], header: Header, place: str) -> StepError:
     if len(row) < header.width:
         return StepError(
-            f"{place}: {len(row)} values for {header.width} column names, so it is unclear which is missing. "
+            f"{place}: values for only {len(row)} of the {header.width} columns, so it is unclear which is missing. "
             "Write nan in its place, or start the line with # if it is a comment"
         )
     hint = (

@@ -117,10 +117,10 @@ def find_header(lines: Sequence[str], wanted: Collection[str], file: str, line: 
         rows = samples[header.separator]
         return 2 * sum(map(header.fits, rows)) > len(rows)
 
-    def rank(header: Header, same_separator: bool) -> tuple[int, bool, bool, bool, int]:
+    def rank(header: Header, same_separator: bool) -> tuple[int, bool, bool, bool, bool]:
         found = sum(bool(named(name, header.names)) for name in wanted)
         is_above_data = header.line < starts[header.separator]
-        return found, fits(header), is_above_data, same_separator, header.width
+        return found, fits(header), is_above_data, same_separator, header.width > 1
 
     if line is None:
         searched = [index for index in range(min(HEAD, len(lines))) if _has_words(lines[index])]
@@ -133,9 +133,10 @@ def find_header(lines: Sequence[str], wanted: Collection[str], file: str, line: 
         for header, same_separator in _readings(lines[index], index, samples)
     ]
     if not ranked:
-        raise StepError(f"{file} needs a line of column names, and rows of numbers below it")
+        where = f" on line {line}" if line else ""
+        raise StepError(f"{file} needs a line of column names{where}, and rows of numbers below it")
     best = max(score for score, _ in ranked)
-    header = _choose([header for score, header in ranked if score == best], wanted, file)
+    header = _choose([header for score, header in ranked if score == best], lines, wanted, file)
     if not fits(header):
         count = Counter(map(len, samples[header.separator])).most_common(1)[0][0]
         raise StepError(
@@ -194,18 +195,29 @@ def _is_units(lines: Sequence[str], index: int, separators: Collection[str]) -> 
     return False
 
 
-def _choose(tied: Sequence[Header], wanted: Collection[str], file: str) -> Header:
-    """Of lines that suit equally, the one nearest the data. A header that is repeated counts where it first is."""
+def _choose(tied: Sequence[Header], lines: Sequence[str], wanted: Collection[str], file: str) -> Header:
+    """Of lines that suit equally, the one nearest the data, unless another could as well be meant and puts
+    the columns elsewhere. A header that is repeated counts where it first is."""
     distinct: dict[tuple[str, ...], Header] = {}
     for header in tied:
         distinct.setdefault(header.names, header)
-    chosen = max(distinct.values(), key=lambda header: header.line)
+    chosen = max(distinct.values(), key=lambda header: (header.line, header.width))
 
     def positions(header: Header) -> list[list[int]]:
         return [[header.names.index(match) for match in named(name, header.names)] for name in wanted]
 
+    def is_comment(header: Header) -> bool:
+        return _COMMENT_MARK.match(lines[header.line]) is not None
+
     for other in distinct.values():
-        if other.line == chosen.line - 1 and positions(other) != positions(chosen):
+        if positions(other) == positions(chosen):
+            continue
+        if other.line == chosen.line and is_comment(chosen):
+            raise StepError(
+                f"{file}, line {chosen.line + 1}: its first mark could begin a comment or name a column. "
+                "Remove it, or write a name in its place"
+            )
+        if other.line == chosen.line - 1 or (is_comment(chosen) and not is_comment(other)):
             raise StepError(
                 f"{file}: the column names could be on line {other.line + 1} or on line {chosen.line + 1}. "
                 f"Say which, as in header: {other.line + 1}"
