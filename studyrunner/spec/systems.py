@@ -110,6 +110,13 @@ class System(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._check_dynamics()
+        self._check_modifiers()
+        self._check_observed()
+        self._check_splits()
+        return self
+
+    def _check_dynamics(self) -> None:
         kinds = [kind for kind in KINDS if getattr(self, kind)]
         if len(kinds) > 1:
             raise Invalid(f"a system has one kind of dynamics, but this has {' and '.join(kinds)}", kinds[1])
@@ -118,9 +125,8 @@ class System(Spec):
         if self.kind in ("ode", "linear", "map", "dynamics") and not self.state:
             raise Invalid("needs a state with initial values", self.kind)
         if self.kind in ("ode", "map"):
-            for name in (rules := getattr(self, self.kind)).keys() - self.state.keys():
-                raise Invalid(f'unknown state "{name}". {suggest(name, self.state)}', self.kind, name)
-            if missing := [name for name in self.state if name not in rules]:
+            self._check_states_named(self.kind)
+            if missing := [name for name in self.state if name not in getattr(self, self.kind)]:
                 raise Invalid(f"has no rule for the state {', '.join(missing)}", self.kind)
         if self.kind in ("ode", "linear", "solution") and "dt" not in self.model_fields_set:
             raise Invalid("needs dt, the time between points")
@@ -129,10 +135,6 @@ class System(Spec):
                 raise Invalid(f"a system with `{self.kind}` takes no `{key}`", key)
         if not self.data and self.steps is None:
             raise Invalid("needs steps, the number of points in a trajectory")
-        self._check_modifiers()
-        self._check_observed()
-        self._check_splits()
-        return self
 
     def _check_modifiers(self) -> None:
         if self.burn_in and not self.state:
@@ -143,9 +145,12 @@ class System(Spec):
             )
         if self.diffusion and self.has_delay:
             raise Invalid("a system has either delay or diffusion; for noise, add random inputs", "diffusion")
-        for name in self.diffusion:
+        self._check_states_named("diffusion")
+
+    def _check_states_named(self, key: str) -> None:
+        for name in getattr(self, key):
             if name not in self.state:
-                raise Invalid(f'unknown state "{name}". {suggest(name, self.state)}', "diffusion", name)
+                raise Invalid(f'unknown state "{name}". {suggest(name, self.state)}', key, name)
 
     def _check_observed(self) -> None:
         if self.observe and self.tokens:
@@ -165,9 +170,10 @@ class System(Spec):
                 raise Invalid("a split of recordings gives either fraction or where", "splits", name)
             if not self.data and given not in (["trajectories"], ["trajectories", "parameters"]):
                 raise Invalid("a simulated split gives trajectories, and may give parameters", "splits", name)
-            for key in split.parameters.keys() - {*self.parameters, "dt"}:
-                hint = suggest(key, self.parameters)
-                raise Invalid(f'unknown parameter "{key}". {hint}', "splits", name, "parameters", key)
+            for key in split.parameters:
+                if key not in self.constants():
+                    hint = suggest(key, self.parameters)
+                    raise Invalid(f'unknown parameter "{key}". {hint}', "splits", name, "parameters", key)
             if (points := (split.trajectories or 0) * (self.steps or 0)) > MAX_POINTS:
                 raise Invalid(
                     f"this split has {points:,} points; the limit is {MAX_POINTS:,}", "splits", name
@@ -194,10 +200,12 @@ class System(Spec):
 
     @property
     def kind(self) -> str:
+        """The key that holds its dynamics, or `inputs` if it has none."""
         return next((kind for kind in KINDS if getattr(self, kind)), "inputs")
 
     @property
     def observed(self) -> list[Expr]:
+        """What a model sees at each step: `observe` or `tokens`, or else the state."""
         return self.observe or self.tokens or [parse(name) for name in self.state or self.solution]
 
     def constants(self, split: str = "") -> dict[str, Expr]:
@@ -205,6 +213,7 @@ class System(Spec):
         return self.parameters | {"dt": self.dt} | (self.splits[split].parameters if split else {})
 
     def definitions(self, split: str = "") -> dict[str, Expr]:
+        """Every name that a formula defines in this split: all but the state."""
         return self.constants(split) | self.inputs | self.solution | self.quantities
 
     def only(self, splits: Iterable[str]) -> Self:

@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-import graphlib
-from collections.abc import Collection, Iterator, Mapping
-
 from studyrunner.errors import suggest
 from studyrunner.expr import Expr, Node
+from studyrunner.spec.checks.expressions import Found, cycle_in
 from studyrunner.spec.equations import EQUATIONS, equation_obstacle
 from studyrunner.spec.hypotheses import Hypothesis, recalls_training
 from studyrunner.spec.reading.document import Keys
 from studyrunner.spec.systems import System, closure
-
-Found = Iterator[tuple[Keys, str]]  # where a fault is, and what to say of it
-
-
-def cycle_in(graph: Mapping[str, Collection[str]]) -> list[str]:
-    """Names that depend on one another in a circle, with the first again at the end; empty if there are none."""
-    try:
-        graphlib.TopologicalSorter(graph).prepare()
-    except graphlib.CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
 
 
 def check_algorithm(hypothesis: Hypothesis) -> Found:
