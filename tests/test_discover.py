@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from studyrunner.analyses.apply import summarise
-from studyrunner.analyses.discover.formula import Formula
+from studyrunner.analyses.discover.formula import Formula, consensus
 from studyrunner.expr import parse
 from studyrunner.expr.unparse import unparse
 from studyrunner.results.runs import Run, Runs
@@ -93,6 +93,26 @@ def test_the_default_terms_hold_what_the_model_could_compute_of_the_equations(sy
     sets = (*PLANTED, "hypotheses={}", f"systems.spring={{{start}, {sizes}, {system}}}")
     terms = findings("{type: discover, most: 1}", *sets, core=Planted()).kept(Formula).terms
     assert terms[5 if "observe" in system else 10 :] == own
+
+
+def test_a_formula_that_only_the_data_can_tell_stands_though_the_model_uses_more():
+    # The extra part is 0 on a spring of one frequency, and only shows off the data.
+    weight = 2 * np.cos(0.6)
+
+    def core(h):
+        return weight * h - earlier(h) - 0.6 * (h - weight * earlier(h) + earlier(h, 2))
+
+    sets = (*PLANTED, "systems.spring.observe=[x]", "systems.spring.parameters.omega=2")
+    found = findings("{type: discover}", *sets, core=Planted(output=core))
+    assert coefficients(found) == pytest.approx({"x": weight, "prev(x)": -1}, abs=1e-5)
+    assert found.get("response_error") > 0.5
+
+
+def test_the_formula_shown_has_the_terms_that_the_seeds_share():
+    seeds = [[0.01, 2.0, -1.0], [-0.01, 2.0, -1.0], [0, 1.9, -0.9]]
+    formulas = [Formula(terms=["1", "a", "b"], is_vector=[False] * 3, coefficients=[row]) for row in seeds]
+    formula, having = consensus(formulas)
+    assert (formula.text(), having) == ("1.9 * a - 0.9 * b", 3)
 
 
 def test_with_observation_noise_the_default_terms_are_what_the_model_sees():

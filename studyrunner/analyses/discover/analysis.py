@@ -30,6 +30,7 @@ MAX_ROWS = 4000  # in each fold
 PLOTTED_ROWS = 500
 FAITHFUL = 0.25  # a formula that misses less of the model's response needs no second look
 UNFAITHFUL = 0.5  # one that misses more cannot stand in for a fit that is not identified
+ALIKE = 3  # the data does not decide between formulas whose errors on it are within this factor
 MAGNIFICATIONS = (1, 4, 16)  # a larger one tells terms apart better, and hides the small ones
 NOT_IDENTIFIED = "the data cannot tell the best formula from others, and none responds as the model does"
 CONSTANT = "the target is constant"
@@ -53,6 +54,10 @@ class Rows:
     def outputs(self, chosen: list[int]) -> Rows:
         """With only these outputs."""
         return Rows(self.x[:, chosen], self.y[:, chosen], self.folds)
+
+    def miss(self, coefficients: np.ndarray) -> float:
+        """The median distance of the target from the formula with these coefficients (term) or (output, term)."""
+        return float(np.median(np.linalg.norm(self.y - (self.x * coefficients).sum(2), axis=1)))
 
     def fit(self, options: Discover) -> np.ndarray:
         """One set of sparse coefficients (term) for all its outputs."""
@@ -172,8 +177,8 @@ def _nudged(rows: Rows, moved: Rows) -> Nudged | None:
 
 
 def _search(rows: Rows, nudged: Nudged | None, outputs: list[int], options: Discover) -> Search:
-    """If a fit off the data follows the model's response far better than the fit on it, then the terms held a
-    truer formula that the data alone could not single out."""
+    """The best fit on the data stands, unless one off the data follows the model's response far better, and
+    the data either allows both or favours one that misleads."""
     on_data = rows.outputs(outputs).fit(options)
     if nudged is None:
         return Search(on_data, on_data)
@@ -184,16 +189,18 @@ def _search(rows: Rows, nudged: Nudged | None, outputs: list[int], options: Disc
     fits = [nudged.magnified(factor).outputs(outputs).fit(options) for factor in MAGNIFICATIONS]
     off_data = min(fits, key=lambda fit: _response_error(change, fit))
     off_data_miss = _response_error(change, off_data)
-    if not off_data_miss < miss / 2:
+    validation = rows.outputs(outputs).fold(VALIDATION)
+    fits_alike = validation.miss(off_data) < ALIKE * validation.miss(on_data)
+    is_misleading = miss > 1  # further from the model's response than no response at all
+    if not (off_data_miss < miss / 2 and (fits_alike or is_misleading)):
         return Search(on_data, on_data)
     return Search(on_data, off_data if off_data_miss < UNFAITHFUL else None)
 
 
 def _response_error(change: Rows, coefficients: np.ndarray) -> float:
     """How far the formula's change is from the target's, relative to the target's: a ratio of medians."""
-    miss = change.y - (change.x * coefficients).sum(2)
     with np.errstate(all="ignore"):
-        return float(np.median(np.linalg.norm(miss, axis=1)) / np.median(np.linalg.norm(change.y, axis=1)))
+        return float(change.miss(coefficients) / np.median(np.linalg.norm(change.y, axis=1)))
 
 
 def _scores(test: Rows, coefficients: np.ndarray) -> Findings:

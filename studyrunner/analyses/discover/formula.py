@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from studyrunner.grouping import grouped
 from studyrunner.results.figures import Record
 
 
@@ -21,11 +22,6 @@ class Formula(Record):
     coefficients: list[list[float]]
     entangled: list[str] = []
     identified: bool = True
-
-    @property
-    def selected(self) -> tuple[bool, ...]:
-        """Whether each coefficient is in use, output after output."""
-        return tuple(value != 0 for row in self.coefficients for value in row)
 
     def text(self) -> str:
         """As an expression of the study language."""
@@ -44,7 +40,21 @@ class Formula(Record):
         return " + ".join(parts).replace(" + -", " - ") or "0"
 
 
-def mean_formula(formulas: list[Formula]) -> Formula:
-    """The formula with the mean coefficients of these, which have the same terms."""
-    mean = np.mean([formula.coefficients for formula in formulas], 0)
-    return formulas[0].model_copy(update={"coefficients": mean.tolist()})
+def consensus(formulas: list[Formula]) -> tuple[Formula, int]:
+    """The formula to show for these seeds, and how many of them have all of its terms.
+
+    It has the terms and signs that differ least from all the seeds', and the mean coefficients of the seeds
+    with just those. It is not identified unless half of the seeds identify a formula.
+    """
+    found = [formula for formula in formulas if formula.identified]
+    if 2 * len(found) < len(formulas):
+        return next(formula for formula in formulas if not formula.identified), len(formulas) - len(found)
+    # Seeds can differ in their default terms, where one barely adds anything to the others.
+    found = max(grouped(found, lambda formula: tuple(formula.terms)), key=len)
+    coefficients = np.array([formula.coefficients for formula in found])  # (seed, output, term)
+    signs = np.sign(coefficients)
+    central = int(np.argmin([np.abs(signs - own).sum() for own in signs]))
+    same, used = signs == signs[central], signs[central] != 0
+    mean = coefficients[same.all((1, 2))].mean(0)
+    having = same[:, used].all(1) if used.any() else same.all((1, 2))
+    return found[central].model_copy(update={"coefficients": mean.tolist()}), int(having.sum())

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 
-from studyrunner.analyses.discover.formula import Formula, mean_formula
+from studyrunner.analyses.discover.formula import Formula, consensus
 from studyrunner.expr import parse
-from studyrunner.grouping import grouped
 from studyrunner.results.charts import Chart, as_points, diagonal
 from studyrunner.results.figures import OWN, Panel
 from studyrunner.results.records import Estimate, Section, Table
@@ -29,13 +28,10 @@ def summarise(runs: Runs) -> Section:
     scores = [name for name in SCORES if runs.select(name)]
     rows: list[list[str | Estimate]] = []
     for seeds in runs.by_model():
-        run, formulas = seeds[0], [run.findings.kept(Formula) for run in seeds]
-        # The formula is the mean over the seeds that agree on the most common set of terms.
-        agreeing = max(grouped(formulas, lambda one: one.identified and one.selected), key=len)
-        formula = mean_formula(agreeing)
+        run, (formula, having) = seeds[0], consensus([run.findings.kept(Formula) for run in seeds])
         text = formula.text() if formula.identified else "not identified"
         cells = [found[0].bare() if (found := runs.select(name, **run.where)) else "" for name in scores]
-        rows.append([run.label, text, f"{len(agreeing)} of {len(seeds)}", *cells])
+        rows.append([run.label, text, f"{having} of {len(seeds)}", *cells])
         if formula.entangled:
             section.notes.append(_entangled(run.label, formula))
         if formula.identified and len(section.snippets) < MAX_SNIPPETS:
