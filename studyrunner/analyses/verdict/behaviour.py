@@ -2,136 +2,170 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.linear_map import distance, hypothesis_maps
+from studyrunner.analyses.linear_map import hypothesis_maps
 from studyrunner.analyses.sampling.derivatives import jacobians, last_predictions
-from studyrunner.analyses.sampling.predictors import fed, prediction
+from studyrunner.analyses.sampling.folds import FIT
+from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.models.architectures.layers import Pass
+from studyrunner.analyses.verdict.agreement import Comparison, compare_changes
+from studyrunner.analyses.verdict.perturbation import last_counted, perturbed, typical_steps, windows_of
+from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
 from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.variants import Variant
 
-WINDOWS = 300
-PUSH = 0.25  # off the data, by this share of a typical step in each feature
-CONTESTED = 0.25  # the share of inputs on which two rivals are compared
-
-
-def size(vectors: Tensor) -> float:
-    """The median length, which a few wild samples do not sway. One that is not finite counts as endless."""
-    return float(np.median(vectors.norm(dim=-1).nan_to_num(math.inf, math.inf)))
-
-
-def agreement(miss: float, scale: float) -> float:
-    return max(-1.0, 1 - miss / scale) if scale > 0 else math.nan
+WINDOWS = (300, 1000)  # at long and at short contexts
+POSITIONS = 24_000  # windows times context, between those two
+JACOBIANS = 150  # windows
+FILTER_LAGS = 8
 
 
 @dataclass(frozen=True)
 class Response:
-    """Predictions (sample, output) and Jacobians at the last position: on the data, and off it."""
+    """A predictor at the last position, on the data and on perturbed inputs.
 
-    predictions: list[Tensor]
-    jacobians: list[Tensor]
+    Predictions are (sample, output). Jacobians are (sample, lag, output, feature), for the first samples.
+    """
+
+    prediction: Tensor
+    prediction_off: Tensor
+    jacobian: Tensor | None
+    jacobian_off: Tensor | None
+
+
+@dataclass(frozen=True)
+class BehaviouralEvidence:
+    """The verdict's behavioural metrics by name, and the comparisons on which rivals can be told apart."""
+
+    metrics: dict[str, float]
+    on_data: Comparison
+    off_data: Comparison
 
 
 class Behaviour:
-    """The model's response on some of the samples, to hold hypotheses against."""
+    """The model's response on held-out samples, to hold hypotheses against."""
 
     def __init__(self, samples: Samples) -> None:
-        self.samples = samples = samples.at_last(WINDOWS)
-        subject, context = samples.subject, samples.context
+        count = int(np.clip(POSITIONS // samples.context, *WINDOWS))
+        # Constants are fitted on the first fold, so they are scored on the others.
+        self.samples = samples = last_counted(samples, samples.folds != FIT, count, last=True)
+        self.predictors = {h.label: Predictor(samples, h) for h in samples.subject.hypotheses}
+        lookback = max(
+            max(self.predictors[h.label].lookback, len(h.spec.linear_map) - 1)
+            for h in samples.subject.hypotheses
+        )
         # A hypothesis may look further back than the model does.
-        back = max(
-            (
-                -samples.world.within(h.spec.local).reach(*filter(None, [h.spec.predicts]))[0]
-                for h in subject.hypotheses
-            ),
-            default=0,
-        )
-        on = samples.observed(samples.steps + np.arange(1 - max(context, back + 1), 1))
-        step = (samples.observed(samples.steps + 1) - samples.observed(samples.steps - 1)).abs().flatten(
-            0, 1
-        ).median(0).values / 2
-        self.windows = [
-            on,
-            on + PUSH * step * torch.from_numpy(subject.rng("push").standard_normal(on.shape)),
-        ]
-        network = subject.trained.precise
+        self.on = windows_of(samples, max(samples.context, lookback + 1))
+        self.off = perturbed(samples, self.on)
+        self.input_steps, self.output_steps = typical_steps(samples)
+        self.truth = samples.target[:, -1]
 
-        def model(windows: Tensor) -> Tensor:
-            return network(windows[:, -context:], Pass(keep=1))[:, -1]
-
-        predictions = [last_predictions(network, w[:, -context:]) for w in self.windows]
-        self.model = Response(
-            predictions, [] if network.model.bins else [jacobians(model, w) for w in self.windows]
-        )
-        self.guess = on[:, -1] if samples.data.ahead else network.mean[network.predicted]
-
-    def respond(self, hypothesis: Hypothesis) -> Response:
-        samples, outputs = self.samples, self.model.predictions[0].shape[1]
+    @functools.cached_property
+    def model(self) -> Response:
+        network, context = self.samples.subject.trained.precise, self.samples.context
 
         def predict(windows: Tensor) -> Tensor:
-            scope = fed(hypothesis, samples.data, samples.rows, samples.steps, windows)
-            return prediction(hypothesis, scope, outputs)[:, 0].expand(len(windows), -1)
+            return network.run(windows[:, -context:], last=True).pred[:, -1]
 
-        if not hypothesis.predicts:
-            return Response([], [hypothesis_maps(samples, hypothesis)] if hypothesis.linear_map else [])
-        return Response(
-            [predict(w) for w in self.windows], [jacobians(predict, w, whole=True) for w in self.windows]
-        )
+        def derive(windows: Tensor) -> Tensor | None:
+            return jacobians(predict, windows[:JACOBIANS]) if network.differentiable else None
 
-    def scale(self, hypothesis: Hypothesis, own: Tensor) -> float:
-        """What the hypothesis adds: how far it is from the plainest guess or, if that is less, how far it
-        moves when given another sample's intermediates. A large part that is trivial must not hide a small one that is wrong."""
-        swapped = swapped_prediction(self.samples, hypothesis, torch.arange(len(own)).roll(len(own) // 2))
-        sizes = [
-            size(own - self.guess),
-            *([] if swapped is None else [size(own - swapped[:, -1])]),
-            size(own - own.mean(0)),
+        on, off = (last_predictions(network, windows[:, -context:]) for windows in (self.on, self.off))
+        return Response(on, off, derive(self.on), derive(self.off))
+
+    def _from_formula(self, predictor: Predictor) -> Response:
+        def predict(windows: Tensor) -> Tensor:
+            prediction = predictor(windows, slice(len(windows)), last=True).prediction
+            assert prediction is not None
+            return prediction[:, -1]
+
+        derive: Callable[[Tensor], Tensor] = functools.partial(jacobians, predict, whole=True)
+        with torch.no_grad():
+            on, off = predict(self.on), predict(self.off)
+        return Response(on, off, derive(self.on[:JACOBIANS]), derive(self.off[:JACOBIANS]))
+
+    def _from_maps(self, hypothesis: Hypothesis) -> Response:
+        """Matrices for each lag predict up to a constant, which is taken from the model."""
+        maps = hypothesis_maps(self.samples, hypothesis)[:, :, self.samples.data.predicted]
+        maps = torch.nn.functional.pad(maps, (0, 0, 0, 0, 0, self.on.shape[1] - maps.shape[1]))
+        on, off = (torch.einsum("nlof,nlf->no", maps, windows.flip(1)) for windows in (self.on, self.off))
+        constant = (self.model.prediction - on).median(0).values
+        return Response(on + constant, off + constant, maps[:JACOBIANS], maps[:JACOBIANS])
+
+    def _extrapolations(self, lags: int) -> list[Tensor]:
+        """Repeating the last value and, from two lags on, a straight line: each (sample, output)."""
+        samples = self.samples
+        newest = samples.steps + samples.data.ahead - 1
+        last, before = (samples.observed(newest - lag)[:, 0, samples.data.predicted] for lag in (0, 1))
+        return [last, 2 * last - before] if lags > 1 else [last]
+
+    @functools.cached_property
+    def _model_addition(self) -> Tensor:
+        """For each output, how far the model is from its nearest plain account: the unit that rivals share."""
+        accounts = self._extrapolations(self.samples.context)
+        added = [
+            addition(own, self.truth[:, output], [account[:, output] for account in accounts])
+            for output, own in enumerate(self.model.prediction.T)
         ]
-        return min((value for value in sizes if value > 1e-9 * sizes[-1]), default=math.nan)
+        return torch.stack(added).abs().mean(1).clamp(min=1e-300)
 
-    def agreements(self, hypothesis: Hypothesis, response: Response) -> dict[str, float]:
-        found = {}
-        scale = self.scale(hypothesis, response.predictions[0]) if response.predictions else math.nan
-        for suffix, theirs, ours in zip(
-            ("", "_off"), response.predictions, self.model.predictions, strict=False
-        ):
-            found[f"prediction{suffix}"] = agreement(size(ours - theirs), scale)
-        for suffix, theirs, ours in zip(("", "_off"), response.jacobians, self.model.jacobians, strict=False):
-            found[f"jacobian{suffix}"] = agreement(size(distance(ours, theirs)[:, None]), 1)
-        if response.predictions:
-            sides = (self.model.predictions[0], response.predictions[0], self.samples.target[:, -1])
-            found["lead_over_truth"] = _lead(*sides)
-        return found
+    def _prediction_metrics(self, own: Response) -> dict[str, float]:
+        """Each is that of the output on which the hypothesis does worst, so no feature hides behind another."""
+        assert own.jacobian is not None
+        # The plain accounts see as many steps as the hypothesis does.
+        read = own.jacobian.nan_to_num().abs().sum((0, 2, 3)).nonzero()
+        lags = int(read.max()) + 1 if len(read) else 1
+        affordable = max(1, len(self.on) // (10 * self.on.shape[2]))
+        visible = self.samples.subject.network.visible(self.samples.obs)
+        inputs = visible[:, -min(lags, FILTER_LAGS, affordable) :].flatten(1)
+        accounts = self._extrapolations(lags)
+        far = 1e6 * self.output_steps
+        bounded = self.truth + (own.prediction - self.truth).nan_to_num(math.inf).clamp(-far, far)
+        judged = [
+            judge_predictions(Predictions(*columns), [account[:, output] for account in accounts], inputs)
+            for output, columns in enumerate(zip(self.model.prediction.T, bounded.T, self.truth.T, strict=True))
+        ]
+        judged = [one for one in judged if math.isfinite(one.prediction)]
+        if not judged:
+            return {}
+        most_overlooked = max(judged, key=lambda one: one.overlooked / one.overlooked_limit)
+        return {
+            "prediction": min(one.prediction for one in judged),
+            "overlooked": most_overlooked.overlooked,
+            "overlooked_limit": most_overlooked.overlooked_limit,
+            "beyond_linear": min(one.beyond_linear for one in judged),
+        }
 
-    def lead(self, own: Response, rival: Response) -> float:
-        if own.predictions and rival.predictions:
-            model, a, b = (torch.cat(r.predictions) for r in (self.model, own, rival))
-        elif own.jacobians and rival.jacobians and self.model.jacobians:
-            lags = min(r.jacobians[0].shape[1] for r in (self.model, own, rival))
-            model, a, b = (r.jacobians[0][:, :lags].flatten(1) for r in (self.model, own, rival))
+    def _jacobian_agreement(self, model: Tensor, own: Tensor) -> float:
+        units = self.input_steps / self.output_steps[:, None]
+        return compare_changes((model * units).flatten(1), (own * units).flatten(1)).agreement
+
+    def evidence(self, hypothesis: Variant[Hypothesis]) -> BehaviouralEvidence:
+        """The evidence on a hypothesis that has `predicts` or `linear_map`."""
+        model = self.model
+        if hypothesis.spec.predicts:
+            own = self._from_formula(self.predictors[hypothesis.label])
         else:
-            return math.nan
-        return _lead(model, a, b)
+            own = self._from_maps(hypothesis.spec)
 
+        def on_data(prediction: Tensor) -> Comparison:
+            unit = self._model_addition
+            return Comparison(model.prediction / unit, prediction / unit, math.sqrt(len(unit)))
 
-def _lead(model: Tensor, own: Tensor, rival: Tensor) -> float:
-    """The rival's share of the two distances from the model, on the inputs where the two disagree most."""
-    gap = (own - rival).norm(dim=1).nan_to_num(0)
-    contested = gap >= gap.quantile(1 - CONTESTED)
-    ours, theirs = (size((model - one)[contested]) + 1e-9 * size(model) for one in (own, rival))
-    return 1 / (1 + ours / theirs) if theirs else 0.5
-
-
-def swapped_prediction(samples: Samples, hypothesis: Hypothesis, donors: Tensor) -> Tensor | None:
-    """What the hypothesis predicts with each donor's intermediates; None if its prediction has no use for them."""
-    if not hypothesis.predicts or not hypothesis.read:
-        return None
-    own = samples.world.within(hypothesis.local)
-    given = {name: own[name].expand(len(samples), *own[name].shape[1:])[donors] for name in hypothesis.read}
-    return prediction(hypothesis, samples.world.within(hypothesis.local, given), samples.target.shape[2])
+        changes = ((side.prediction_off - side.prediction) / self.output_steps for side in (model, own))
+        off_data = compare_changes(*changes)
+        metrics = self._prediction_metrics(own)
+        metrics["prediction_off"] = off_data.agreement
+        for name in ("jacobian", "jacobian_off"):
+            if getattr(model, name) is not None:
+                metrics[name] = self._jacobian_agreement(getattr(model, name), getattr(own, name))
+        metrics["lead_over_truth"] = on_data(own.prediction).lead(on_data(self.truth))
+        return BehaviouralEvidence(metrics, on_data(own.prediction), off_data)

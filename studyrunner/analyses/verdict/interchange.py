@@ -1,155 +1,153 @@
-"""Causal evidence: what happens when a hypothesis's intermediates are swapped or erased inside the model."""
+"""Learned interchange: fit an edit that gives one window another's intermediates, and test what it does."""
 
 from __future__ import annotations
 
-import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.sampling.folds import TEST, VALIDATION
-from studyrunner.analyses.sampling.predictors import prediction
-from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.statistics.probes import Targets, moments_of, recent_inputs
-from studyrunner.analyses.statistics.ridge import STRONG_RIDGE, Fit, best, fit
-from studyrunner.analyses.verdict.behaviour import WINDOWS, agreement, size, swapped_prediction
+from studyrunner.analyses.sampling.predictors import Predictor
+from studyrunner.analyses.statistics.probes import recent_inputs
+from studyrunner.analyses.verdict.agreement import Comparison, size
+from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
+from studyrunner.analyses.verdict.perturbation import perturbed
+from studyrunner.analyses.verdict.projection import LearnableProjection, Projection, centred_rows, regress
+from studyrunner.models.network import Network
+from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.spec.hypotheses import Hypothesis
-from studyrunner.systems.counterfactuals import next_observation
+from studyrunner.spec.variants import Variant
 
-RANDOM_SUBSPACES = 3
-POSITIONS = {VALIDATION: 3000, TEST: 12_000}  # in each edited pass, at most: choosing takes many passes
+STEPS = 600
+RATE = 0.03
+BATCH_POSITIONS = 512
+BATCH_PAIRS = (8, 128)
+CHECK = 50  # steps between looks at the progress
+SOLVED = 0.95  # an agreement at which the fit stops
+HOPELESS = 0.1  # and one at which it gives up, from its second look on
+SOFTNESS = 0.3  # misses above this share of the expected change count by their logarithm
+RANDOM_SUBSPACES = 2
 
 
 @dataclass(frozen=True)
-class Subspace:
-    """Where a site holds the intermediates: a probe that reads them, and directions (position,
-    intermediate, unit) that write them."""
+class Task:
+    """Some pairs, the change (pair, scored position, output) expected of each, and the hypothesis's
+    independent intermediates (sample, scored position, column)."""
 
-    site: str
-    read: Fit
-    write: Tensor
+    pairs: Pairs
+    expected: Tensor
+    targets: Tensor
 
-    def shift(self, samples: Samples, donors: Tensor | None) -> Tensor:
-        """What to add to the site to give each sample its donor's intermediates or, without donors, their mean."""
-        held = self.read(samples.site(self.site))
-        return torch.einsum(
-            "ntk,tkw->ntw", (self.read.y_mean if donors is None else held[donors]) - held, self.write
+    def compare(self, effect: Tensor) -> Comparison:
+        """Effects (counted position, output) against the expected ones."""
+        expected = self.expected[self.pairs.counted]
+        return Comparison(effect, expected, size(expected))
+
+
+def _late(states: PairedStates) -> dict[str, Tensor]:
+    return {site: value[:, -states.pairs.scored :] for site, value in states.states.items()}
+
+
+def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnableProjection:
+    """The projection after up to `steps` of Adam on the miss between the edit's effect and the expected one."""
+    pairs, samples = task.pairs, task.pairs.samples
+    learned = LearnableProjection(_late(states), task.targets, recent_inputs(samples, 2)[:, -pairs.scored :])
+    optimiser = Optimiser([learned.read, learned.write], soap=False)
+    scale = size(task.expected[pairs.counted])
+    batch = min(max(BATCH_POSITIONS // samples.context, BATCH_PAIRS[0]), BATCH_PAIRS[1])
+    picks = torch.from_numpy(samples.subject.rng("pairs").integers(len(pairs), size=(steps, batch)))
+    misses = []
+    # cuDNN gives no gradients through a recurrent layer that is not being trained.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        for step, at in enumerate(picks):
+            bases, donors = pairs.bases[at], states.of(pairs.donors[at])
+            effect = states.effect(learned.projection(), bases, donors, samples.obs[bases])
+            miss = (effect - task.expected[at])[pairs.counted[at]] / scale
+            loss = (miss.square().sum(-1) + SOFTNESS**2).log().mean()
+            if not loss.requires_grad:  # no gradient passes from these sites to the output
+                break
+            if loss.isfinite():
+                rate = RATE * min(1, (step + 1) / 10, 1.5 * (1 - step / steps))
+                optimiser.step(torch.autograd.grad(loss, optimiser.parameters), rate)
+            misses.append(miss.detach())
+            if (step + 1) % CHECK == 0:
+                progress = 1 - size(torch.cat(misses[-CHECK // 2 :]))
+                if progress >= SOLVED or (step > CHECK and progress < HOPELESS):
+                    break
+    learned.read.requires_grad_(False)
+    learned.write.requires_grad_(False)
+    return learned
+
+
+class Interchange:
+    """One network's learned edit for one hypothesis: fitted on the `fitting` task, tested on the `scoring` one."""
+
+    def __init__(self, network: Network, sites: Sequence[str], fitting: Task, scoring: Task, steps: int) -> None:
+        self.fitting, self.scoring = fitting, scoring
+        self.fitting_states = PairedStates(fitting.pairs, network, sites)
+        self.states = PairedStates(scoring.pairs, network, sites)
+        self.learned = fit_projection(fitting, self.fitting_states, steps)
+        self.projection = self.learned.projection()
+
+    def _swap(self, projection: Projection) -> Comparison:
+        pairs = self.scoring.pairs
+        donors = self.states.of(pairs.donors)
+        return self.scoring.compare(self.states.all_effects(projection, donors, pairs.samples.obs))
+
+    def swap(self) -> Comparison:
+        """What giving each base its donor's coordinates does to the prediction, against what it should."""
+        return self._swap(self.projection)
+
+    def random_swap(self) -> float:
+        """The agreement of the same swap in random subspaces of the same rank."""
+        seed = int(self.scoring.pairs.samples.subject.rng("random subspaces").integers(2**32))
+        generator = torch.Generator().manual_seed(seed)
+        return statistics.mean(
+            self._swap(self.learned.random(generator)).agreement for _ in range(RANDOM_SUBSPACES)
         )
 
+    def linear_swap(self, differences: Tensor) -> float:
+        """The agreement of swapping only the part of the subspaces that is linear in the intermediates.
 
-def _subspaces(samples: Samples, site: str, own: Tensor, others: Tensor) -> tuple[Subspace, Subspace]:
-    """Two ways to write. The first regresses the site on the intermediates together with the `others`, so
-    that an edit leaves those as they were. The second is the smallest edit that changes what is read."""
-    states = samples.site(site)
-    forward = moments_of(samples, states, own)
-    backward = fit(moments_of(samples, torch.cat([own, others], 2), states), among=[1e-7])
-    firm = fit(forward, among=STRONG_RIDGE)
-    return Subspace(site, fit(forward), backward.weights[:, : own.shape[2]]), Subspace(
-        site, firm, torch.linalg.pinv(firm.weights.nan_to_num(), rtol=1e-3)
-    )
+        `differences` (pair, edited position, column) are the donors' intermediates less the bases'.
+        """
+        pairs, known = self.scoring.pairs, self.fitting.targets
+        inputs = recent_inputs(self.fitting.pairs.samples, 2)[:, -pairs.scored :]
+        x = centred_rows(torch.cat([known, inputs], 2))
+        donors = {}
+        for site, value in _late(self.fitting_states).items():
+            weights = regress(x, centred_rows(value))[: known.shape[2]]
+            donors[site] = self.states.states[site][pairs.bases] + differences @ weights
+        return self.scoring.compare(self.states.all_effects(self.projection, donors, pairs.samples.obs)).agreement
 
-
-class _Fold:
-    """Some samples of one fold, each with a donor from another trajectory."""
-
-    def __init__(self, samples: Samples, fold: int, hypothesis: Hypothesis) -> None:
-        self.samples = samples = samples.only(fold, min(WINDOWS, max(48, POSITIONS[fold] // samples.context)))
-        self.donors = torch.arange(len(samples)).roll(len(samples) // 2)
-        self.counts = samples.mask[:, -1] & samples.mask[self.donors, -1]
-        expected = _expected(samples, hypothesis, self.donors)
-        self.expected = None if expected is None else expected[self.counts, -1]
-        if self.expected is not None and not size(self.expected) > 0:
-            self.expected = None
-
-    def effect(self, site: str, shift: Tensor) -> Tensor:
-        edited = self.samples.predict(
-            {site: lambda part, value: value + shift[part] * self.samples.complete[part, :, None]}
+    def reading(self) -> float:
+        """The held-out R² of the intermediates from the edit's own subspaces, averaged over them."""
+        x, new_x = (
+            centred_rows(self.projection.coordinates(_late(states)))
+            for states in (self.fitting_states, self.states)
         )
-        return (edited - self.samples.pred)[self.counts, -1]
+        y, new_y = centred_rows(self.fitting.targets), centred_rows(self.scoring.targets)
+        residual = new_y - new_x @ regress(x, y, ridge=1e-3)
+        return float((1 - residual.square().sum(0) / new_y.square().sum(0)).clamp(min=-1).nanmean())
 
-    def interchange(self, effect: Tensor) -> float:
-        return (
-            math.nan
-            if self.expected is None
-            else agreement(size(effect - self.expected), size(self.expected))
+    def held(self, hypothesis: Variant[Hypothesis]) -> Comparison:
+        """The response to perturbed inputs while the subspaces are held as they were, against the formula's
+        while its intermediates are.
+
+        Holding them takes out whatever the model does to infer them, and leaves how it uses them. The edit
+        was not fitted to this, so it also exposes one that only steers a model that works in another way.
+        """
+        pairs, samples = self.scoring.pairs, self.scoring.pairs.samples
+        predictor = Predictor(samples, hypothesis)
+        on = pairs.windows(predictor)
+        off = perturbed(samples, on)
+        before = pairs.formula(predictor, on, None)
+        expected, free = (
+            ((pairs.formula(predictor, off, donors) - before) / pairs.units)[pairs.counted]
+            for donors in (pairs.bases, None)
         )
-
-    def relative(self, effect: Tensor) -> float:
-        """An effect's size, against the expected one or else the model's own error."""
-        samples = self.samples
-        scale = (
-            size(self.expected)
-            if self.expected is not None
-            else size((samples.pred - samples.target)[self.counts, -1])
-        )
-        return size(effect) / scale if scale else math.nan
-
-
-def _expected(samples: Samples, hypothesis: Hypothesis, donors: Tensor) -> Tensor | None:
-    """How the prediction should change: as the hypothesis says or, if it has no formula and its
-    intermediates depend on the parameters alone, as the system would under the donor's parameters."""
-    data = samples.data
-    if (swapped := swapped_prediction(samples, hypothesis, donors)) is not None:
-        own = prediction(hypothesis, samples.world.within(hypothesis.local), swapped.shape[2])
-        return (swapped - own).expand_as(samples.target)
-    sources = hypothesis.sources(data.system)
-    if (
-        sources & {"t", "step", "obs", *data.series}
-        or not data.system.steps_from_state
-        or (data.system.tokens and data.system.state)
-    ):
-        return None
-    theirs = {
-        name: value[samples.rows[donors.numpy()], None]
-        for name, value in data.constants.items()
-        if name in sources
-    }
-    worlds = [
-        torch.from_numpy(next_observation(data, samples.rows, samples.steps[:, -1:], changes))
-        for changes in (theirs, {})
-    ]
-    return worlds[0] - worlds[1]
-
-
-def causal_evidence(
-    samples: Samples, targets: Targets, label: str, hypothesis: Hypothesis, sites: Sequence[str]
-) -> dict[str, float]:
-    """The site is chosen on one fold and tested on another. Empty if the intermediates are just the inputs."""
-    inputs = recent_inputs(samples, 2)
-    beyond = fit(moments_of(samples, inputs, targets.values)).r2[0].nanmean(0) < 0.999
-    columns = [column for column in targets.independent(label) if beyond[column]]
-    if not columns:
-        return {}
-    own = targets.values[..., columns]
-    others = inputs
-    for rival in (name for name in targets.columns if name != label):
-        more = torch.cat([others, targets.values[..., targets.independent(rival)]], 2)
-        # A rival that all but determines these intermediates cannot be held fixed while they change.
-        if fit(moments_of(samples, more, own)).r2[0].nanmean(0).nan_to_num(0).max() < 0.95:
-            others = more
-    choosing, scoring = (_Fold(samples, fold, hypothesis) for fold in (VALIDATION, TEST))
-    if not (choosing.counts.any() and scoring.counts.any()):
-        return {}
-    pairs = [_subspaces(samples, site, own, others) for site in sites]
-    rng = samples.subject.rng("random subspaces")
-
-    def test(name: str, subspaces: list[Subspace], swap: bool) -> dict[str, float]:
-        def score(fold: _Fold, subspace: Subspace, turn: Tensor | None = None) -> float:
-            shift = subspace.shift(fold.samples, fold.donors if swap else None)
-            effect = fold.effect(subspace.site, shift if turn is None else shift @ turn)
-            return fold.interchange(effect) if swap else fold.relative(effect)
-
-        chosen = subspaces[best(torch.tensor([score(choosing, subspace) for subspace in subspaces]))]
-        square = (RANDOM_SUBSPACES, *[chosen.write.shape[2]] * 2)
-        turns = torch.linalg.qr(torch.from_numpy(rng.standard_normal(square))).Q
-        return {
-            name: score(scoring, chosen),
-            f"{name}_control": sum(score(scoring, chosen, turn) for turn in turns) / len(turns),
-        }
-
-    found = test("erasure", [careful for careful, _ in pairs], swap=False)
-    if choosing.expected is not None:
-        found |= test("interchange", [subspace for pair in pairs for subspace in pair], swap=True)
-    return {name: value for name, value in found.items() if math.isfinite(value)}
+        effect = self.states.all_effects(self.projection, self.states.of(pairs.bases), off[:, -samples.context :])
+        # Where the intermediates carry everything, holding them should cancel the free response.
+        return Comparison(effect, expected, max(size(expected), size(free)))

@@ -1,0 +1,71 @@
+"""How closely a model does what a hypothesis expects. Values have the axes (sample, entry)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+KEPT = 0.95  # sizes above this quantile count as that quantile
+CONTESTED = 0.25  # the share of samples on which two rivals are compared
+HUGE = 1e100  # stands for a value that is not finite
+
+
+def winsorised(values: Tensor) -> Tensor:
+    """The values, with the largest twentieth of each column cut down to the rest.
+
+    A mean of these is not swayed by a few wild samples. A median would go too far: it overlooks a law that is
+    wrong on almost half of the data.
+    """
+    values = values.nan_to_num(HUGE, HUGE, -HUGE)
+    limit = values.abs().kthvalue(math.ceil(KEPT * len(values)), 0).values
+    # A column that is zero but for rare events keeps them.
+    limit = torch.where(limit > 0, limit, HUGE)
+    return values.clamp(-limit, limit)
+
+
+def size(vectors: Tensor) -> float:
+    """The typical length of the vectors: the mean of their winsorised norms."""
+    return float(winsorised(vectors.norm(dim=-1)).mean())
+
+
+def agreement(miss: float, scale: float) -> float:
+    """1 for no miss, 0 for one as large as the scale, and never below -1. Undefined without a scale."""
+    return max(-1.0, 1 - miss / scale) if scale > 0 else math.nan
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What the model did on some inputs, and what a hypothesis expected, in units that do not depend on
+    the features' own. `scale` is the size of what there is to get right."""
+
+    model: Tensor
+    expected: Tensor
+    scale: float
+
+    @property
+    def agreement(self) -> float:
+        return agreement(size(self.model - self.expected), self.scale)
+
+    def gap(self, rival: Comparison) -> float:
+        """How far apart the two expectations are, as a share of the scale."""
+        scale = max(self.scale, rival.scale)
+        return size(self.expected - rival.expected) / scale if scale > 0 else 0.0
+
+    def lead(self, rival: Comparison) -> float:
+        """The rival's share of the two misses, on the samples where the two expect the most different things.
+
+        It is 1 where the model sides with this hypothesis, 0 where with the rival, and a half for a tie.
+        """
+        apart = (self.expected - rival.expected).norm(dim=1).nan_to_num(HUGE, HUGE)
+        contested = apart >= apart.quantile(1 - CONTESTED)
+        ours, theirs = (size((side.model - side.expected)[contested]) for side in (self, rival))
+        rounding = 1e-9 * max(self.scale, rival.scale) + 1e-300
+        return (theirs + rounding) / (ours + theirs + 2 * rounding)
+
+
+def compare_changes(model: Tensor, expected: Tensor) -> Comparison:
+    """For changes and derivatives, whose scale is the larger of the two sides."""
+    return Comparison(model, expected, max(size(model), size(expected)))

@@ -1,0 +1,56 @@
+"""The windows that a verdict tests on, and their perturbed copies. Nothing here depends on a feature's unit."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.sampling.folds import TOO_FEW
+from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.errors import StepError
+
+PUSH = 0.25  # the deviation of the noise on each input, in steps of that feature
+
+
+def last_counted(samples: Samples, among: Tensor, most: int, last: bool) -> Samples:
+    """Up to `most` of the samples marked in `among` whose last position counts; with `last`, there alone."""
+    keep = np.flatnonzero(among & samples.mask[:, -1])[:most]
+    if len(keep) < 2:
+        raise StepError(TOO_FEW)
+    return samples.select(samples.rows[keep], samples.starts[keep], last)
+
+
+def windows_of(samples: Samples, length: int) -> Tensor:
+    """The observations (sample, time, feature) of the `length` steps up to each sample's last."""
+    return samples.observed(samples.steps[:, -1:] + np.arange(1 - length, 1))
+
+
+def _steps(samples: Samples) -> Tensor:
+    """How far each feature moves in one step, in each window and just after it: (sample, feature)."""
+    path = samples.observed(samples.starts[:, None] + np.arange(samples.context + 1))
+    return path.diff(dim=1).square().mean(1).sqrt()
+
+
+def typical_steps(samples: Samples) -> tuple[Tensor, Tensor]:
+    """The units of inputs (feature) and of outputs (output): a typical step.
+
+    An input that never moves has the unit 0, as nothing shows over which steps a model should read it. As
+    an output, its unit is its spread between trajectories.
+    """
+    steps = _steps(samples).mean(0)
+    spread = samples.obs.flatten(0, 1).std(0, correction=0)
+    moves = steps > 1e-12 * samples.obs.abs().mean((0, 1))
+    units = torch.where(moves, steps, torch.where(spread > 0, spread, 1))
+    return (steps * moves if moves.any() else units), units[samples.data.predicted]
+
+
+def perturbed(samples: Samples, windows: Tensor) -> Tensor:
+    """The windows with independent noise on every input, which takes them off the data.
+
+    The noise follows each window's own steps, so a decayed oscillation is not drowned in it.
+    """
+    typical = typical_steps(samples)[0]
+    steps = _steps(samples).clamp(0.1 * typical, 3 * typical)
+    noise = torch.from_numpy(samples.subject.rng("push").standard_normal(windows.shape))
+    return windows + PUSH * steps[:, None] * noise
