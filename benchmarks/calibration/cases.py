@@ -1,142 +1,123 @@
-"""The calibration's cases, and the three rules that judge them."""
+"""The calibration's networks, and the truth about each. A case is one hypothesis on one network."""
 
-import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
+import torch
 
-from benchmarks.calibration import networks
-from studyrunner.analyses.criteria import analysis as criteria
+from benchmarks.calibration.algorithms import Teacher, late_rows, linear_r2, windows
+from benchmarks.calibration.trained import imitator
+from benchmarks.calibration.wired import model, wired
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.sampling.trained import Trained
-from studyrunner.analyses.verdict import analysis as verdict
-from studyrunner.analyses.verdict.rule import rule
-from studyrunner.expr import parse
 from studyrunner.models.network import Network
-from studyrunner.results.intervals import correlation
-from studyrunner.spec.analyses import Criteria, Verdict
-from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.models.weights import load_weights, save_weights
 from studyrunner.spec.reading.document import read
-from studyrunner.spec.study import Variant
 from studyrunner.spec.systems import System
+from studyrunner.spec.variants import Variant
 from studyrunner.systems.simulate import simulate
 
-HALVES = read(Path(__file__).with_name("systems.yaml")).plain()
-LISTED = ("first", "second")
-TRANSFORMER, MLP = {"type": "transformer", "width": 32}, {"type": "mlp", "width": 64}
+ALGORITHMS = ("law", "rival", "near")
+TOGETHER = (("law", "rival"), ("near",))  # the near miss is always judged alone
+ALONE = (("law",), ("rival",), ("near",))
+TRANSFORMER = {"type": "transformer", "layers": 2, "width": 32, "heads": 2, "norm": "none"}
+MLP, GRU = {"type": "mlp", "layers": 3, "width": 64}, {"type": "gru", "layers": 2, "width": 32}
+
+
+def systems(part):
+    """The entries of development.yaml or held_out.yaml, by name."""
+    return read(Path(__file__).with_name(f"{part}.yaml")).plain()
 
 
 @dataclass
-class Case:
-    """`open` names the hypotheses that are certainly not used, but of which the construction does not
-    settle whether they are encoded: either answer is right for them."""
+class Known:
+    """A network with the truth about each hypothesis. Each of the `groups` is judged in one analysis.
 
-    system: str
+    `open` names the hypotheses that are certainly not used, but of which the construction does not settle
+    whether they are encoded. `twins` have the used one's intermediates, up to a linear map.
+    """
+
     kind: str
+    trained: Trained
     truth: dict
     open: set
-    subject: Subject
-
-    def right(self, name, called):
-        return called in ("absent", "encoded_only") if name in self.open else called == self.truth[name]
+    twins: set
+    groups: tuple
 
 
-def cases(half, name, trained=True):
-    entry = HALVES[half][name]
-    splits = {"train": {"trajectories": 1500}, "test": {"trajectories": 1500}}
-    system = System.model_validate(entry["system"] | {"steps": 30, "splits": splits})
-    train, test = (simulate(name, system, split) for split in splits)
-    first, second, outsider = (Hypothesis.model_validate(entry[key]) for key in (*LISTED, "outsider"))
-    estimates = {key: parse(text) for key, text in entry.get("estimates", {}).items()}
-    listed = {"first": first, "second": second}
-    made = []
+class Bench:
+    """One system, with its data and its three algorithms."""
 
-    def add(kind, network, used, decoys=(), is_open=lambda hypothesis: False):
-        truth = {
-            key: "used" if h is used else "encoded_only" if h in decoys else "absent"
-            for key, h in listed.items()
+    def __init__(self, name, entry):
+        self.name, self.context = name, entry["context"]
+        splits = {"train": {"trajectories": 3000}, "test": {"trajectories": 1500}}
+        system = System.model_validate({"steps": self.context + 8, "splits": splits} | entry["system"])
+        self.train, self.test = (simulate(name, system, split) for split in splits)
+        self.teachers = {
+            key: Teacher(entry[key], entry.get("estimates", {}), self.train, self.context) for key in ALGORITHMS
         }
-        unsettled = {key for key, h in listed.items() if h is not used and is_open(h)}
-        hypotheses = [Variant(key, {}, h) for key, h in listed.items()]
-        made.append(
-            Case(
-                name, kind, truth, unsettled, Subject(Trained(network, train, 0), {"test": test}, hypotheses)
-            )
-        )
+        sample = windows(self.train, self.context, 8000 // self.context)
+        self.rows = {key: late_rows(teacher.intermediates(sample)) for key, teacher in self.teachers.items()}
+        self.inputs = late_rows(torch.cat([sample, sample.roll(1, 1)], 2))
 
-    plans = [
-        (first, []),
-        (second, []),
-        (first, [second]),
-        (second, [first]),
-        (outsider, []),
-        (outsider, [first]),
-    ]
-    for seed, (used, decoys) in enumerate(plans):
-        kind = "decoy" if decoys else "outside" if used is outsider else "wired"
-        anyway = functools.partial(networks.present_anyway, train, estimates, used=used, decoys=decoys)
-        add(kind, networks.wired(train, estimates, used, decoys, seed), used, decoys, anyway)
-    add("untrained", Network(networks.model(TRANSFORMER), train, 7), None)
-    for used, architecture in ((first, TRANSFORMER), (second, MLP)) if trained else ():
-        add(
-            "imitator",
-            networks.imitator(train, estimates, used, architecture, 8),
-            used,
-            is_open=lambda hypothesis: True,
-        )
-    return made
+    def subject(self, known, names, formulas=True):
+        hypotheses = [self.teachers[name].hypothesis for name in names]
+        if not formulas:
+            hypotheses = [one.model_copy(update={"predicts": None}) for one in hypotheses]
+        variants = [Variant(name, {}, one) for name, one in zip(names, hypotheses, strict=True)]
+        return Subject(known.trained, {"test": self.test}, variants)
 
+    def _known(self, kind, network, used, groups, decoy=None, is_wired=False):
+        truth = {key: "used" if key == used else "encoded_only" if key == decoy else "absent" for key in ALGORITHMS}
+        others = [key for key in ALGORITHMS if used and key != used]
 
-def evidence(subject):
-    return verdict.gather(subject.samples(Verdict()))
+        def given_by_the_rest(key):
+            rest = [self.inputs, *(self.rows[name] for name in (used, decoy) if name and name != key)]
+            return linear_r2(torch.cat(rest, 1), self.rows[key]) >= 0.9
 
+        def is_twin(key):
+            return min(linear_r2(self.rows[a], self.rows[b]) for a, b in ((key, used), (used, key))) > 0.99
 
-def by_verdict(cases):
-    return [{name: called for name, (called, _) in rule(evidence(case.subject)).items()} for case in cases]
+        unsettled = {key for key in others if not is_wired or given_by_the_rest(key)}
+        return Known(kind, Trained(network, self.train, 0), truth, unsettled, set(filter(is_twin, others)), groups)
 
+    def wired_networks(self):
+        plans = [
+            ("wired: spread over layers, with a decoy", "law", "rival", TOGETHER, {"spread": True}),
+            ("wired: with a dormant path for a decoy", "rival", "law", ALONE, {"dormant": True}),
+            ("wired: a near miss", "near", None, ALONE, {}),
+        ]
+        for seed, (kind, used, decoy, groups, options) in enumerate(plans):
+            network = wired(self.train, self.context, self.teachers[used], seed, decoy=self.teachers.get(decoy), **options)
+            yield self._known(kind, network, used, groups, decoy, is_wired=True)
 
-def by_verdict_without_formulas(cases):
-    """What is left when the user declares only intermediates."""
-    bare = [
-        Variant(h.name, {}, h.spec.model_copy(update={"predicts": None})) for h in cases[0].subject.hypotheses
-    ]
-    return by_verdict([replace(case, subject=replace(case.subject, hypotheses=bare)) for case in cases])
+    def untrained_network(self):
+        return self._known("untrained", Network(model(TRANSFORMER, self.context), self.train, 7), None, TOGETHER)
 
+    def trained_networks(self, keep=None):
+        """Those that learned their algorithm, and None for each that did not. Weights are kept in the folder `keep`."""
+        other = MLP if self.context <= 4 else GRU
+        plans = [
+            ("law", TRANSFORMER, TOGETHER),
+            ("law", other, ALONE),
+            ("rival", TRANSFORMER, ALONE),
+            ("near", other, ALONE),
+        ]
+        for seed, (used, architecture, groups) in enumerate(plans):
+            network = self._imitator(used, architecture, seed, keep)
+            yield network and self._known(f"trained: {architecture['type']}, {used}", network, used, groups)
 
-def _measured(cases, metric):
-    for case in cases:
-        if not hasattr(case, "criteria"):
-            case.criteria = criteria.analyse(case.subject, Criteria())
-    return np.array([[case.criteria.get(metric, hypothesis=name) for name in LISTED] for case in cases])
-
-
-def _called(encoding, used):
-    calls = np.where(encoding < 0.5, "absent", np.where(used, "used", "encoded_only"))
-    return [dict(zip(LISTED, row, strict=True)) for row in calls.tolist()]
-
-
-def by_best_probe(cases):
-    """Encoded from R² 0.5; the best encoded is used."""
-    encoding = _measured(cases, "model_encoding")
-    return _called(encoding, encoding == encoding.max(1, keepdims=True))
-
-
-def by_four_criteria(cases):
-    """Used if encoded, better encoded in the system's better networks, the best at explaining a site,
-    and better than guessing the mean when put in its place."""
-    encoding, explained, errors = (
-        _measured(cases, f"model_{m}") for m in ("encoding", "explained", "intervention_mse")
-    )
-    performance = -np.log([case.criteria.get("model_mse") for case in cases])
-    follows = np.array([correlation(column, performance) > 0 for column in encoding.T])
-    guess = np.array([[case.criteria.details["mean_guess"]] for case in cases])
-    return _called(encoding, follows & (explained == explained.max(1, keepdims=True)) & (errors < guess))
-
-
-RULES = {
-    "verdict": by_verdict,
-    "verdict, from intermediates alone": by_verdict_without_formulas,
-    "best probe": by_best_probe,
-    "four criteria": by_four_criteria,
-}
+    def _imitator(self, used, architecture, seed, keep):
+        path = keep and Path(keep, f"{self.name}-{seed}.safetensors")
+        if path and path.with_suffix(".failed").exists():
+            return None
+        if path and path.exists():
+            network = Network(model(architecture, self.context), self.train, seed)
+            load_weights(network, path)
+            return network
+        network = imitator(self.train, self.context, self.teachers[used], architecture, seed)
+        if path and network:
+            save_weights(network, path)
+        elif path:
+            path.with_suffix(".failed").touch()
+        return network

@@ -44,13 +44,17 @@ class Encoding:
         known = torch.cat([values[..., self.targets.independent(*used)], recent_inputs(self.samples, 2)], 2)
         return self._score(fit(moments_of(self.samples, known, values)).r2[:, None], name)
 
+    def by_site(self, name: str) -> list[float]:
+        """The R² of its intermediates at each of `sites`, on the validation fold."""
+        return self._late(self.r2, name)[0].nanmean(1).nan_to_num(0).tolist()
+
     def edited_sites(self, name: str) -> list[str]:
         """The sites on the main stream that hold its intermediates best.
 
         The last is left out where there are others: an edit there would write the answer, not what it is made of.
         """
         stream = self.samples.subject.network.stream_sites
-        scores = self._late(self.r2, name)[0].nanmean(1).nan_to_num(0).tolist()
+        scores = self.by_site(name)
         held = {site: scores[self.sites.index(site)] for site in stream[:-1] or stream}
         best = sorted(held, key=held.__getitem__, reverse=True)[:EDITED_SITES]
         if stream and held[best[0]] < FAINT * scores[self.sites.index(stream[-1])]:

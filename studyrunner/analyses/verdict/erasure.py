@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from studyrunner.analyses.statistics.probes import recent_inputs
-from studyrunner.analyses.verdict.agreement import winsorised
+from studyrunner.analyses.verdict.agreement import agreement, size
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.plain_accounts import beyond_linear_filter
 from studyrunner.analyses.verdict.projection import Projection, centred_rows, regress
@@ -58,8 +57,6 @@ def erasure(fitting: Pairs, scoring: Pairs, targets: Tensor, sites: Sequence[str
 
     def removed(write: dict[str, Tensor]) -> float:
         effect = new.all_effects(Projection(reads, write), implied, scoring.samples.obs)
-        left = own + beyond_linear_filter(effect.nan_to_num(0, 0, 0), rows)
-        total = float(winsorised(own).square().sum())
-        return 1 - float((winsorised(left) * winsorised(own)).sum()) / total if total else math.nan
+        return agreement(size(own + beyond_linear_filter(effect.nan_to_num(0, 0, 0), rows)), size(own))
 
     return {"erasure": removed(writes), "erasure_control": removed(turned)}

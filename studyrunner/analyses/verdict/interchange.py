@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ CHECK = 50  # steps between looks at the progress
 SOLVED = 0.95  # an agreement at which the fit stops
 HOPELESS = 0.1  # and one at which it gives up, from its second look on
 SOFTNESS = 0.3  # misses above this share of the expected change count by their logarithm
+SPARE = 3  # directions beyond the intermediates' own, as a network's code for them is seldom exactly linear
 RANDOM_SUBSPACES = 2
 
 
@@ -40,45 +42,65 @@ class Task:
     expected: Tensor
     targets: Tensor
 
+    @functools.cached_property
+    def scale(self) -> float:
+        """The typical size of the expected change."""
+        return size(self.expected[self.pairs.counted])
+
     def compare(self, effect: Tensor) -> Comparison:
         """Effects (counted position, output) against the expected ones."""
-        expected = self.expected[self.pairs.counted]
-        return Comparison(effect, expected, size(expected))
+        return Comparison(effect, self.expected[self.pairs.counted], self.scale)
 
 
 def _late(states: PairedStates) -> dict[str, Tensor]:
     return {site: value[:, -states.pairs.scored :] for site, value in states.states.items()}
 
 
+def _miss(task: Task, states: PairedStates, projection: Projection, at: Tensor) -> Tensor:
+    """The edit's effect less the expected one on the pairs `at`, as (counted position, output)."""
+    pairs, bases = task.pairs, task.pairs.bases[at]
+    effect = states.effect(projection, bases, states.of(pairs.donors[at]), pairs.samples.obs[bases])
+    return (effect - task.expected[at])[pairs.counted[at]] / task.scale
+
+
 def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnableProjection:
-    """The projection after up to `steps` of Adam on the miss between the edit's effect and the expected one."""
-    pairs, samples = task.pairs, task.pairs.samples
-    learned = LearnableProjection(_late(states), task.targets, recent_inputs(samples, 2)[:, -pairs.scored :])
-    optimiser = Optimiser([learned.read, learned.write], soap=False)
-    scale = size(task.expected[pairs.counted])
+    """The regressions' first guess or, if it does better, the projection after up to `steps` of Adam."""
+    samples = task.pairs.samples
+    inputs = recent_inputs(samples, 2)[:, -task.pairs.scored :]
+    guess = LearnableProjection(_late(states), task.targets, inputs, spare=0)
     batch = min(max(BATCH_POSITIONS // samples.context, BATCH_PAIRS[0]), BATCH_PAIRS[1])
-    picks = torch.from_numpy(samples.subject.rng("pairs").integers(len(pairs), size=(steps, batch)))
+
+    @torch.no_grad()
+    def score(one: LearnableProjection) -> float:
+        return 1 - size(_miss(task, states, one.projection(), torch.arange(len(task.pairs))[: 4 * batch]))
+
+    if not steps or (guessed := score(guess)) >= SOLVED:
+        return guess
+    learned = LearnableProjection(_late(states), task.targets, inputs, SPARE)
+    picks = torch.from_numpy(samples.subject.rng("pairs").integers(len(task.pairs), size=(steps, batch)))
+    _descend(learned, task, states, picks, may_give_up=guessed < HOPELESS)
+    return learned if score(learned) > guessed else guess
+
+
+def _descend(learned: LearnableProjection, task: Task, states: PairedStates, picks: Tensor, may_give_up: bool) -> None:
+    """Take a step of Adam on each batch of `picks` (step, pair)."""
+    optimiser = Optimiser([learned.read, learned.write], soap=False)
     misses = []
     # cuDNN gives no gradients through a recurrent layer that is not being trained.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         for step, at in enumerate(picks):
-            bases, donors = pairs.bases[at], states.of(pairs.donors[at])
-            effect = states.effect(learned.projection(), bases, donors, samples.obs[bases])
-            miss = (effect - task.expected[at])[pairs.counted[at]] / scale
+            miss = _miss(task, states, learned.projection(), at)
             loss = (miss.square().sum(-1) + SOFTNESS**2).log().mean()
             if not loss.requires_grad:  # no gradient passes from these sites to the output
-                break
+                return
             if loss.isfinite():
-                rate = RATE * min(1, (step + 1) / 10, 1.5 * (1 - step / steps))
+                rate = RATE * min(1, (step + 1) / 10, 1.5 * (1 - step / len(picks)))
                 optimiser.step(torch.autograd.grad(loss, optimiser.parameters), rate)
             misses.append(miss.detach())
             if (step + 1) % CHECK == 0:
                 progress = 1 - size(torch.cat(misses[-CHECK // 2 :]))
-                if progress >= SOLVED or (step > CHECK and progress < HOPELESS):
-                    break
-    learned.read.requires_grad_(False)
-    learned.write.requires_grad_(False)
-    return learned
+                if progress >= SOLVED or (may_give_up and step > CHECK and progress < HOPELESS):
+                    return
 
 
 class Interchange:
@@ -89,7 +111,8 @@ class Interchange:
         self.fitting_states = PairedStates(fitting.pairs, network, sites)
         self.states = PairedStates(scoring.pairs, network, sites)
         self.learned = fit_projection(fitting, self.fitting_states, steps)
-        self.projection = self.learned.projection()
+        with torch.no_grad():
+            self.projection = self.learned.projection()
 
     def _swap(self, projection: Projection) -> Comparison:
         pairs = self.scoring.pairs

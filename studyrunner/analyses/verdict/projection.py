@@ -18,7 +18,6 @@ from studyrunner.models.hooks import Edit
 COMPONENTS = 128  # of a site, at most
 SHRINKAGE = 0.2  # of the mean variance, added to each before whitening: faint directions are slow to fit
 DORMANT = 1e-3  # of the mean variance; a direction below this does not vary on the data
-SPARE = 3  # directions beyond the intermediates' own, as a network's code for them is seldom exactly linear
 MAX_RANK = 16
 
 
@@ -101,16 +100,17 @@ class LearnableProjection:
     """A projection's parameters, in each site's whitened components and stacked as (site, component, rank).
 
     `states` are the sites' values (sample, position, unit). `targets` and `inputs` are (sample, position,
-    column): the intermediates, and the newest observations.
+    column): the intermediates, and the newest observations. The rank is that of the targets, plus up to
+    `spare`.
     """
 
-    def __init__(self, states: Mapping[str, Tensor], targets: Tensor, inputs: Tensor) -> None:
+    def __init__(self, states: Mapping[str, Tensor], targets: Tensor, inputs: Tensor, spare: int) -> None:
         rows = {site: centred_rows(value) for site, value in states.items()}
         bases = {site: _whitening(value) for site, value in rows.items()}
         sizes = [into.shape[1] for into, _ in bases.values()]
         widest = max(value.shape[1] for value in rows.values())
         count = targets.shape[2]
-        rank = min(count + SPARE, max(count, widest // 3), MAX_RANK, *sizes)
+        rank = min(count + spare, max(count, widest // 3), MAX_RANK, *sizes)
         y = centred_rows(targets)
         y = y / y.std(0, correction=0).clamp(min=1e-150)
         guesses = [

@@ -13,7 +13,7 @@ from typing import Literal
 from studyrunner.results.records import Basis, VerdictLabel
 
 AGREES = 0.8  # a behavioural agreement from here on is a yes
-DISAGREES = 0.6  # and below this, a no
+DISAGREES = 0.7  # and below this, a no
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
 LITTLE = 0.4  # and below this, a no
 ABOVE_CONTROL = 0.25
