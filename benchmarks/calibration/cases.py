@@ -34,7 +34,7 @@ class Known:
     """A network with the truth about each hypothesis. Each of the `groups` is judged in one analysis.
 
     `open` names the hypotheses that are certainly not used, but of which the construction does not settle
-    whether they are encoded. `twins` have the used one's intermediates, up to a linear map.
+    whether they are encoded. The intermediates of `twins` are linear in the used one's, so they are used too.
     """
 
     kind: str
@@ -76,7 +76,7 @@ class Bench:
             return linear_r2(torch.cat(rest, 1), self.rows[key]) >= 0.9
 
         def is_twin(key):
-            return min(linear_r2(self.rows[a], self.rows[b]) for a, b in ((key, used), (used, key))) > 0.99
+            return linear_r2(self.rows[used], self.rows[key]) > 0.99
 
         unsettled = {key for key in others if not is_wired or given_by_the_rest(key)}
         return Known(kind, Trained(network, self.train, 0), truth, unsettled, set(filter(is_twin, others)), groups)

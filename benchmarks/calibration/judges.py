@@ -5,6 +5,7 @@ import torch
 from studyrunner.analyses.sampling.folds import FIT, TEST
 from studyrunner.analyses.statistics.probes import Targets, intermediates
 from studyrunner.analyses.verdict.agreement import Comparison, size
+from studyrunner.analyses.verdict.carriers import carriers
 from studyrunner.analyses.verdict.encoding import Encoding
 from studyrunner.analyses.verdict.evidence import gather
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
@@ -42,26 +43,27 @@ def by_baselines(subject):
     return {
         h.label: (
             called(h.label, r2[h.label] >= max(0.5, *r2.values())),
-            called(h.label, _single_site_das(samples, targets, encoding, h) >= 0.5),
+            called(h.label, _single_site_das(samples, targets, h) >= 0.5),
         )
         for h in subject.hypotheses
     }
 
 
-def _single_site_das(samples, targets, encoding, hypothesis):
+def _single_site_das(samples, targets, hypothesis):
     """Distributed alignment search (Geiger et al. 2023), started from the probe's directions."""
     label, network, units = hypothesis.label, samples.subject.network, typical_steps(samples)[1]
-    by_site = dict(zip(encoding.sites, encoding.by_site(label), strict=True))
-    site = max(encoding.edited_sites(label), key=by_site.get)
     most = max(100, min(400, 8000 // samples.context))
     fitting, scoring = (
         Pairs(last_counted(samples, samples.folds == fold, most, samples.last), rounds, units)
         for fold, rounds in ((FIT, 3), (TEST, 1))
     )
-    known, new = (PairedStates(pairs, network, [site]) for pairs in (fitting, scoring))
     y = targets.values[(samples.folds == FIT) & samples.mask[:, -1]][:most, -fitting.scored :]
+    y = y[..., targets.independent(label)]
+    held_at = carriers(fitting, y)
+    site = max(held_at, key=lambda name: held_at[name].r2.mean(), default=network.stream_sites[0])
+    known, new = (PairedStates(pairs, network, [site]) for pairs in (fitting, scoring))
     rows = centred_rows(known.states[site][:, -fitting.scored :])
-    probes = regress(rows, centred_rows(y[..., targets.independent(label)]), ridge=1e-3)
+    probes = regress(rows, centred_rows(y), ridge=1e-3)
     directions = torch.linalg.qr(probes).Q.contiguous().requires_grad_()
 
     def projection():

@@ -11,9 +11,6 @@ from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.probes import Targets, moments_of, read_with_controls, recent_inputs
 from studyrunner.analyses.statistics.ridge import STRONG_RIDGE, fit
 
-EDITED_SITES = 12  # at most
-FAINT = 0.25  # of the best site's R²: a site that holds less is not edited
-
 
 class Encoding:
     """Probes for all hypotheses' intermediates. R² has the axes (validation or test, site, position, column)."""
@@ -44,19 +41,3 @@ class Encoding:
         known = torch.cat([values[..., self.targets.independent(*used)], recent_inputs(self.samples, 2)], 2)
         return self._score(fit(moments_of(self.samples, known, values)).r2[:, None], name)
 
-    def by_site(self, name: str) -> list[float]:
-        """The R² of its intermediates at each of `sites`, on the validation fold."""
-        return self._late(self.r2, name)[0].nanmean(1).nan_to_num(0).tolist()
-
-    def edited_sites(self, name: str) -> list[str]:
-        """The sites on the main stream that hold its intermediates best.
-
-        The last is left out where there are others: an edit there would write the answer, not what it is made of.
-        """
-        stream = self.samples.subject.network.stream_sites
-        scores = self.by_site(name)
-        held = {site: scores[self.sites.index(site)] for site in stream[:-1] or stream}
-        best = sorted(held, key=held.__getitem__, reverse=True)[:EDITED_SITES]
-        if stream and held[best[0]] < FAINT * scores[self.sites.index(stream[-1])]:
-            return [stream[-1]]  # the only place that holds them
-        return [site for site in held if site == best[0] or (site in best and held[site] >= FAINT * held[best[0]])]

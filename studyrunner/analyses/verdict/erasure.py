@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
@@ -10,53 +10,38 @@ from torch.nn import functional
 
 from studyrunner.analyses.statistics.probes import recent_inputs
 from studyrunner.analyses.verdict.agreement import agreement, size
+from studyrunner.analyses.verdict.carriers import Carrier
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.plain_accounts import beyond_linear_filter
-from studyrunner.analyses.verdict.projection import Projection, centred_rows, regress
-
-LINEAR = 1e-3  # an intermediate of which a linear filter leaves less than this share is just an input
+from studyrunner.analyses.verdict.projection import Projection
 
 
-def erasure(fitting: Pairs, scoring: Pairs, targets: Tensor, sites: Sequence[str]) -> dict[str, float]:
-    """The metrics `erasure` and `erasure_control`; none where the intermediates are linear in the inputs.
+def erasure(pairs: Pairs, carriers: Mapping[str, Carrier]) -> dict[str, float]:
+    """The metrics `erasure` and `erasure_control`.
 
-    `targets` (sample, scored position, column) are the intermediates on the fitting samples. At each site,
-    what a probe reads of them is set to what the last two inputs imply linearly, along the directions in
-    which they move the site. The score is the share of the model's output beyond that linear filter that
-    this removes. The control writes along random directions instead.
+    At each site, what the probe reads is set to what the last two inputs imply linearly. The score is the share
+    of the model's output beyond a linear filter that this removes. The control writes along random directions.
     """
-    network = scoring.samples.subject.network
-    known, new = (PairedStates(pairs, network, sites) for pairs in (fitting, scoring))
-    inputs = centred_rows(recent_inputs(fitting.samples, 2)[:, -fitting.scored :])
-    y = centred_rows(targets)
-    y = y / y.std(0, correction=0).clamp(min=1e-150)
-    beyond = y - inputs @ regress(inputs, y, ridge=1e-12)
-    beyond = beyond[:, beyond.var(0, correction=0) > LINEAR]
-    if not beyond.shape[1]:
-        return {}
+    samples = pairs.samples
+    states = PairedStates(pairs, samples.subject.network, list(carriers))
+    inputs = recent_inputs(samples, 2)[:, -pairs.edited :]
+    implied = {
+        site: (states.states[site].mean(0) + (inputs - inputs.mean(0)) @ carrier.from_inputs)[pairs.bases]
+        for site, carrier in carriers.items()
+    }
+    rows = inputs[pairs.bases, -pairs.scored :][pairs.counted]
+    own = beyond_linear_filter(states.pred[pairs.bases][pairs.counted], rows) / pairs.units
 
-    new_inputs = recent_inputs(scoring.samples, 2)[:, -scoring.edited :]
-    reads, writes, implied = {}, {}, {}
-    for site in sites:
-        rows = centred_rows(known.states[site][:, -fitting.scored :])
-        from_inputs = regress(inputs, rows, ridge=1e-12)
-        rest = rows - inputs @ from_inputs
-        reads[site] = regress(rest, beyond, ridge=1e-3)
-        writes[site] = regress(rest @ reads[site], rest)
-        implied[site] = new.states[site].mean(0) + (new_inputs - new_inputs.mean(0)) @ from_inputs
-    implied = {site: value[scoring.bases] for site, value in implied.items()}
+    def removed(write: dict[str, Tensor]) -> float:
+        projection = Projection({site: carrier.read for site, carrier in carriers.items()}, write)
+        effect = states.all_effects(projection, implied, samples.obs).nan_to_num(0, 0, 0)
+        return agreement(size(own + beyond_linear_filter(effect, rows)), size(own))
 
-    rng = scoring.samples.subject.rng("random subspaces")
+    rng = samples.subject.rng("random subspaces")
+    writes = {site: carrier.write for site, carrier in carriers.items()}
     turned = {
         site: functional.normalize(torch.from_numpy(rng.standard_normal(write.shape)), dim=1)
         * write.norm(dim=1, keepdim=True)
         for site, write in writes.items()
     }
-    rows = new_inputs[scoring.bases, -scoring.scored :][scoring.counted]
-    own = beyond_linear_filter(new.pred[scoring.bases][scoring.counted], rows) / scoring.units
-
-    def removed(write: dict[str, Tensor]) -> float:
-        effect = new.all_effects(Projection(reads, write), implied, scoring.samples.obs)
-        return agreement(size(own + beyond_linear_filter(effect.nan_to_num(0, 0, 0), rows)), size(own))
-
     return {"erasure": removed(writes), "erasure_control": removed(turned)}

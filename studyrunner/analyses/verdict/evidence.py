@@ -16,6 +16,8 @@ from studyrunner.analyses.statistics.probes import Targets, intermediates
 from studyrunner.analyses.verdict import interchange
 from studyrunner.analyses.verdict.agreement import Comparison, size
 from studyrunner.analyses.verdict.behaviour import Behaviour
+from studyrunner.analyses.verdict.carriers import carriers
+from studyrunner.analyses.verdict.sufficiency import sufficiency
 from studyrunner.analyses.verdict.encoding import Encoding
 from studyrunner.analyses.verdict.erasure import erasure
 from studyrunner.analyses.verdict.interchange import Interchange, Task
@@ -97,11 +99,13 @@ class _Inside:
     def examine(self, case: _Case) -> None:
         label = case.hypothesis.label
         case.add(self.encoding.metrics(label))
-        if not (sites := self.encoding.edited_sites(label)):
-            return
+        if not case.evidence.has_formula:
+            case.add({"sufficiency": sufficiency(self.samples, case.hypothesis)})
         values = [value[..., self.targets.independent(label)] for value in self.values]
         late = [value[:, -pairs.scored :] for value, pairs in zip(values, self.pairs, strict=True)]
-        case.add(erasure(self.pairs[0], self.pairs[1], late[0], sites))
+        if not (held_at := carriers(self.pairs[0], late[0])):
+            return
+        case.add(erasure(self.pairs[1], held_at))
         tasks = []
         for pairs, targets in zip(self.pairs, late, strict=True):
             expected = pairs.expected(case.hypothesis)
@@ -110,7 +114,7 @@ class _Inside:
             tasks.append(Task(pairs, expected, targets))
         scoring = self.pairs[1]
         differences = (values[1][scoring.donors] - values[1][scoring.bases])[:, -scoring.edited :]
-        self._interchange(case, sites, tasks, differences)
+        self._interchange(case, list(held_at), tasks, differences)
 
     def _interchange(self, case: _Case, sites: list[str], tasks: list[Task], differences: Tensor) -> None:
         subject, evidence = self.samples.subject, case.evidence
@@ -164,7 +168,7 @@ def _rivalry_of_intermediates(case: _Case, rival: _Case, targets: Targets | None
     ranks = {len(targets.independent(*names)) for names in ([own], [other], [own, other])}
     if len(ranks) == 1:
         return Rivalry(0, 0.5)
-    for name in ("interchange_linear", "erasure"):
+    for name in ("interchange_linear", "sufficiency"):
         if name in case.evidence.metrics and name in rival.evidence.metrics:
             ours, theirs = (abs(1 - one.evidence.metrics[name]) + 0.02 for one in (case, rival))
             lead = theirs / (ours + theirs)

@@ -87,7 +87,7 @@ def _first_guess(white: Tensor, targets: Tensor, inputs: Tensor, samples: int, r
     probes = regress(white, targets, ridge=1e-3)
     own = torch.linalg.svd(probes, full_matrices=False).U[:, :rank]
     known = torch.cat([white @ own, inputs], 1)
-    weights = regress(known, white, ridge=1e-4)
+    weights = regress(known, white, ridge=1e-10)
     between = (white - known @ weights).unflatten(0, (samples, -1)).mean(1)
     between = between - between @ own @ own.T
     # Subtracting the first directions' projector puts them last among the eigenvectors.

@@ -16,7 +16,8 @@ AGREES = 0.8  # a behavioural agreement from here on is a yes
 DISAGREES = 0.7  # and below this, a no
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
 LITTLE = 0.4  # and below this, a no
-ABOVE_CONTROL = 0.25
+SUFFICES = 0.9  # a formula that was free to fit the model has to come closer than a given one
+INERT = 0.05  # an erasure this near to 0 changed nothing
 LEADS = 2 / 3
 SAME = 0.05  # rivals whose expectations differ by less are one algorithm
 CLOSE = 0.25  # and so are those that differ by less than this, if neither leads
@@ -60,17 +61,20 @@ class Evidence:
     def has_formula(self) -> bool:
         return "prediction" in self.metrics
 
+    def stands_out(self, name: str, *controls: str) -> bool:
+        """Whether a score reaches a half, and leaves at most half of what the best of its controls leaves."""
+        control = max(0, *(self.metrics.get(one, 0) for one in controls))
+        return 1 - self.least(name) <= HALF * (1 - control)
+
     @property
     def encoded(self) -> bool:
-        """Whether a probe reads the intermediates, and leaves at most half of what its best control leaves."""
-        r2, control = self.least("encoding"), self.least("encoding_control")
-        return r2 >= HALF and 1 - r2 <= HALF * (1 - control)
+        return self.stands_out("encoding", "encoding_control")
 
     @property
     def unexplained(self) -> float | None:
         """What its weakest test misses, of the tests that it would have to pass."""
         mechanism = max(
-            (value for value in (self.least(*RESPONSE), self.steering) if not math.isnan(value)), default=math.nan
+            (value for value in (self.least(*RESPONSE), self.steering, self.least("sufficiency")) if not math.isnan(value)), default=math.nan
         )
         scores = [value for value in (self.least("prediction"), mechanism) if not math.isnan(value)]
         return 1 - min(1.0, max(0.0, min(scores))) if scores else None
@@ -122,50 +126,72 @@ def _present(evidence: Evidence, *names: str | None) -> tuple[str, ...]:
 def steers(evidence: Evidence) -> bool:
     """Whether edits show that the prediction runs through the intermediates."""
     if "interchange" in evidence.metrics:
-        control = max(evidence.metrics.get(f"interchange_{name}", 0) for name in ("control", "untrained"))
-        return evidence.steering >= HALF and evidence.metrics["interchange"] - control >= ABOVE_CONTROL
-    above = evidence.least("erasure") - evidence.least("erasure_control")
-    return evidence.encoded and evidence.steering >= HALF and above >= ABOVE_CONTROL
+        controls = ("interchange_control", "interchange_untrained")
+        return evidence.steering >= HALF and evidence.stands_out("interchange", *controls)
+    return evidence.encoded and evidence.stands_out("erasure", "erasure_control")
+
+
+def _edits(evidence: Evidence) -> tuple[str, tuple[str, ...]]:
+    """The edit that was tried, in words, and its metrics to cite."""
+    if "interchange" in evidence.metrics:
+        return "swapping the intermediates", _present(evidence, "interchange", evidence.weakest(*STEERING))
+    return "erasing the intermediates", _present(evidence, "erasure", "erasure_control")
+
+
+def _with_formula(evidence: Evidence) -> Decision:
+    if found := behaviour_says_no(evidence):
+        return found
+    edit, edit_scores = _edits(evidence)
+    behaviour = _present(evidence, "prediction", evidence.weakest(*RESPONSE))
+    predicts = evidence.least("prediction") >= AGREES
+    if predicts and evidence.least(*RESPONSE) >= AGREES:
+        reason = "The model makes the same predictions, and responds in the same way to perturbed inputs"
+        if steers(evidence):
+            return Decision("yes", "both", f"{reason}; {edit} has the expected effect", (*behaviour, edit_scores[0]))
+        return Decision("yes", "behaviour", reason, behaviour)
+    if not evidence.inferred:
+        return Decision("unclear", None, "The model follows it only roughly", behaviour)
+
+    # The model has to infer what this hypothesis is given, so only edits can show that it works this way.
+    cites = ("prediction", *edit_scores)
+    if "interchange" not in evidence.metrics:
+        reason = "It uses values that the model is not shown, and has no intermediates that can be swapped in the model"
+        return Decision("unclear", None, reason, ("prediction",))
+    if predicts and steers(evidence):
+        return Decision("yes", "both", f"The model makes the same predictions, and {edit} has the expected effect", cites)
+    if evidence.steering < LITTLE:
+        reason = f"The model predicts much the same, but {edit} does not work as it would in this algorithm"
+        return Decision("no", "intervention", reason, cites)
+    return Decision("unclear", None, "The model follows it only roughly", cites)
+
+
+def _without_formula(evidence: Evidence) -> Decision:
+    if "encoding" not in evidence.metrics:
+        return Decision("unclear", None, "It has no formula, and no intermediates that can be looked for in this model")
+    edit, edit_scores = _edits(evidence)
+    swapped = "interchange" in evidence.metrics
+    suffices = evidence.least("sufficiency") >= SUFFICES and evidence.least("encoding") >= HALF
+    accounts = "The intermediates account for the model's predictions"
+    if steers(evidence) and suffices:
+        return Decision("yes", "both", f"{accounts}, and {edit} has the expected effect", ("sufficiency", *edit_scores))
+    if steers(evidence) and swapped:
+        return Decision("yes", "intervention", f"{edit.capitalize()} has the expected effect", edit_scores)
+    if abs(evidence.least("erasure")) <= INERT and not evidence.steering >= LITTLE:
+        return Decision("no", "intervention", "Erasing the intermediates changes nothing", ("erasure",))
+    if suffices and not evidence.inferred:
+        reason = f"{accounts}, on and off the data, and can be read from it"
+        return Decision("yes", "behaviour", reason, ("sufficiency", "encoding"))
+    if swapped and evidence.steering < LITTLE:
+        return Decision("no", "intervention", f"{edit.capitalize()} has too little of the expected effect", edit_scores)
+    if not swapped and evidence.least("sufficiency") < SUFFICES and not evidence.steering >= AGREES:
+        return Decision("no", "behaviour", "The intermediates do not account for the model's predictions", ("sufficiency",))
+    cites = _present(evidence, "sufficiency", *edit_scores)
+    return Decision("unclear", None, "The intermediates play a part, but the tests do not show which", cites)
 
 
 def decide_alone(evidence: Evidence) -> Decision:
     """Whether the hypothesis is used, before its rivals are considered."""
-    if found := behaviour_says_no(evidence):
-        return found
-    swapped = "interchange" in evidence.metrics
-    edit = "swapping" if swapped else "erasing"
-    edits = ("interchange", evidence.weakest(*STEERING)) if swapped else ("erasure", "erasure_control")
-    behaviour = ("prediction", evidence.weakest(*RESPONSE))
-    predicts = evidence.least("prediction") >= AGREES
-
-    if predicts and evidence.least(*RESPONSE) >= AGREES:
-        reason = "The model makes the same predictions, and responds in the same way to perturbed inputs"
-        if not steers(evidence):
-            return Decision("yes", "behaviour", reason, _present(evidence, *behaviour))
-        reason += f"; {edit} the intermediates inside it has the expected effect"
-        return Decision("yes", "both", reason, _present(evidence, *behaviour, edits[0]))
-
-    if steers(evidence) and not evidence.has_formula:
-        reason = f"{edit.capitalize()} the intermediates inside the model has the expected effect"
-        return Decision("yes", "intervention", reason, _present(evidence, *edits))
-    if steers(evidence) and predicts and evidence.inferred:
-        reason = f"The model makes the same predictions, and {edit} the intermediates inside it has the expected effect"
-        return Decision("yes", "both", reason, _present(evidence, "prediction", *edits))
-
-    only_edits_can_show = evidence.inferred or not evidence.has_formula
-    if only_edits_can_show and evidence.steering < LITTLE:
-        reason = f"{edit.capitalize()} the intermediates inside the model has too little of the expected effect"
-        return Decision("no", "intervention", reason, _present(evidence, *edits))
-    if not evidence.has_formula and not swapped and "encoding" in evidence.metrics and not evidence.encoded:
-        return Decision("no", "intervention", "The model holds no clear copy of the intermediates to act on")
-
-    if not evidence.has_formula and math.isnan(evidence.steering):
-        return Decision("unclear", None, "It has no formula, and no intermediates that can be edited in this model")
-    if predicts and evidence.inferred and math.isnan(evidence.steering):
-        reason = "Any accurate model would predict as it does, and it has no intermediates that can be edited in this one"
-        return Decision("unclear", None, reason, ("prediction",))
-    cites = _present(evidence, *behaviour, *(edits if only_edits_can_show else ()))
-    return Decision("unclear", None, "The model follows it only roughly", cites)
+    return _with_formula(evidence) if evidence.has_formula else _without_formula(evidence)
 
 
 def _against_rivals(name: str, evidence: Evidence, alone: Mapping[str, Decision]) -> Decision:

@@ -1,0 +1,67 @@
+"""Which sites carry a hypothesis's intermediates, beyond what the inputs themselves give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from studyrunner.analyses.statistics.probes import recent_inputs
+from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
+from studyrunner.analyses.verdict.projection import centred_rows, regress
+
+LINEAR = 1e-3  # an intermediate of which a linear filter leaves less than this share is just an input
+FAINT = 0.5  # of the best site's R²: a site that holds less is not edited
+MOST = 12  # sites
+
+
+@dataclass(frozen=True)
+class Carrier:
+    """Regressions at one site, after the last two inputs' linear part `from_inputs` (input, unit) is taken out.
+
+    `read` (unit, column) is a probe for the intermediates, and `write` (column, unit) is how they move the site.
+    `r2` is the probe's score for each column, on the rows that it was fitted to.
+    """
+
+    from_inputs: Tensor
+    read: Tensor
+    write: Tensor
+    r2: Tensor
+
+
+def carriers(pairs: Pairs, targets: Tensor) -> dict[str, Carrier]:
+    """The sites on the main stream that hold some of the intermediates `targets` (sample, scored position,
+    column) about as well as any does. There are none if the intermediates are linear in the inputs.
+
+    The last site is left out unless it alone holds them: an edit there would write the answer, and not what
+    the answer is made of.
+    """
+    inputs = centred_rows(recent_inputs(pairs.samples, 2)[:, -pairs.scored :])
+    y = centred_rows(targets)
+    y = y / y.std(0, correction=0).clamp(min=1e-150)
+    beyond = y - inputs @ regress(inputs, y, ridge=1e-12)
+    beyond = beyond[:, beyond.var(0, correction=0) > LINEAR]
+    network = pairs.samples.subject.network
+    if not beyond.shape[1] or not network.stream_sites:
+        return {}
+
+    found = {}
+    for site, states in PairedStates(pairs, network, network.stream_sites).states.items():
+        rows = centred_rows(states[:, -pairs.scored :])
+        from_inputs = regress(inputs, rows, ridge=1e-12)
+        rest = rows - inputs @ from_inputs
+        # What is left of a site that is linear in the inputs is rounding error, which must not be magnified.
+        rest = rest * (rest.std(0, correction=0) > 1e-4 * rows.std(0, correction=0))
+        read = regress(rest, beyond, ridge=1e-3)
+        r2 = 1 - (beyond - rest @ read).var(0) / beyond.var(0)
+        found[site] = Carrier(from_inputs, read, regress(rest @ read, rest), r2)
+
+    last = network.stream_sites[-1]
+    earlier = {site: one for site, one in found.items() if site != last}
+    if earlier and max(one.r2.mean() for one in earlier.values()) >= FAINT * found[last].r2.mean():
+        found = earlier
+    best = torch.stack([one.r2 for one in found.values()]).amax(0).clamp(min=1e-9)
+    share = {site: float((one.r2 / best).max()) for site, one in found.items()}
+    chosen = sorted(share, key=share.__getitem__, reverse=True)[:MOST]
+    return {site: one for site, one in found.items() if site in chosen and share[site] >= FAINT}
