@@ -11,6 +11,7 @@ from torch import Tensor
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.windows import CHUNK
+from studyrunner.analyses.verdict.agreement import size
 from studyrunner.analyses.verdict.perturbation import windows_of
 from studyrunner.analyses.verdict.projection import Projection
 from studyrunner.models.network import Network
@@ -45,7 +46,7 @@ class Pairs:
         if predictor.reads_intermediates:
             windows = self.windows(predictor)
             change = self.formula(predictor, windows, self.donors) - self.formula(predictor, windows, self.bases)
-        elif (change := self._under_donors_parameters(hypothesis.spec)) is None:
+        elif (change := self._under_donors_parameters(predictor)) is None:
             return None
         return torch.where(self.counted[..., None], change / self.units, 0).nan_to_num(0, 0, 0)
 
@@ -70,18 +71,22 @@ class Pairs:
         assert prediction is not None
         return prediction[:, -self.scored :]
 
-    def _under_donors_parameters(self, hypothesis: Hypothesis) -> Tensor | None:
+    def _under_donors_parameters(self, predictor: Predictor) -> Tensor | None:
         """Intermediates that depend on the parameters alone need no formula: the system says what they do."""
         samples, data = self.samples, self.samples.data
-        sources = hypothesis.sources(data.system)
         can_step = data.system.steps_from_state and (data.ahead or not data.system.state)
-        if hypothesis.predicts or not can_step or sources & {"t", "step", "obs", *data.series}:
+        algorithm = predictor.fitted.algorithm
+        sources = algorithm.sources(algorithm.outputs)
+        if predictor.hypothesis.spec.predicts or not can_step or sources & {"t", "step", "obs", *data.series}:
             return None
         rows, steps = samples.rows[self.bases.numpy()], samples.steps[self.bases.numpy(), -self.scored :]
         donor_rows = samples.rows[self.donors.numpy()]
         theirs = {name: value[donor_rows, None] for name, value in data.constants.items() if name in sources}
-        change = next_observation(data, rows, steps, theirs) - next_observation(data, rows, steps, {})
-        return torch.from_numpy(change)
+        own, other = (torch.from_numpy(next_observation(data, rows, steps, changes)) for changes in ({}, theirs))
+        # The system speaks for the model only if the model follows the system.
+        error = samples.pred[self.bases, -self.scored :] - own
+        follows = size((error / self.units)[self.counted]) <= size(((other - own) / self.units)[self.counted]) / 2
+        return other - own if follows else None
 
 
 class PairedStates:

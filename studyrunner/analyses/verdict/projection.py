@@ -78,22 +78,25 @@ def _whitening(rows: Tensor) -> tuple[Tensor, Tensor]:
     return axes[:, keep] / lengths / unit[:, None], (axes[:, keep] * lengths * unit[:, None]).T
 
 
-def _first_guess(white: Tensor, targets: Tensor, inputs: Tensor, samples: int, rank: int) -> tuple[Tensor, Tensor]:
-    """Directions to read and to write, both (component, rank), from regressions on rows.
+def _first_guess(
+    rows: Tensor, basis: tuple[Tensor, Tensor], targets: Tensor, inputs: Tensor, samples: int, rank: int
+) -> tuple[Tensor, Tensor]:
+    """Directions to read (component, rank) and to write (rank, unit), from regressions on a site's rows.
 
     The first read the targets, and write them so as to leave the inputs as they are. The spare ones are
     those that vary most between windows and least within one, as an inferred quantity does.
     """
-    probes = regress(white, targets, ridge=1e-3)
-    own = torch.linalg.svd(probes, full_matrices=False).U[:, :rank]
+    into, back = basis
+    white = rows @ into
+    own = torch.linalg.svd(regress(white, targets, ridge=1e-3), full_matrices=False).U[:, :rank]
     known = torch.cat([white @ own, inputs], 1)
-    weights = regress(known, white, ridge=1e-10)
-    between = (white - known @ weights).unflatten(0, (samples, -1)).mean(1)
+    weights = regress(known, rows, ridge=1e-10)
+    between = (white - known @ weights @ into).unflatten(0, (samples, -1)).mean(1)
     between = between - between @ own @ own.T
     # Subtracting the first directions' projector puts them last among the eigenvectors.
     spare = torch.linalg.eigh(between.T @ between / samples - own @ own.T).eigenvectors.flip(1)
     spare = spare[:, : rank - own.shape[1]]
-    return torch.cat([own, spare], 1), torch.cat([weights[: own.shape[1]].T, spare], 1)
+    return torch.cat([own, spare], 1), torch.cat([weights[: own.shape[1]], spare.T @ back])
 
 
 class LearnableProjection:
@@ -113,10 +116,12 @@ class LearnableProjection:
         rank = min(count + spare, max(count, widest // 3), MAX_RANK, *sizes)
         y = centred_rows(targets)
         y = y / y.std(0, correction=0).clamp(min=1e-150)
-        guesses = [
-            _first_guess(rows[site] @ into, y, centred_rows(inputs), len(targets), rank)
-            for site, (into, _) in bases.items()
-        ]
+        reads, writes, faint = [], [], []
+        for site, (into, back) in bases.items():
+            read, write = _first_guess(rows[site], (into, back), y, centred_rows(inputs), len(targets), rank)
+            reads.append(read)
+            writes.append((write @ into).T)
+            faint.append(write - write @ into @ back)
 
         def stacked(parts: list[Tensor], shape: tuple[int, int]) -> Tensor:
             padded = [functional.pad(p, (0, shape[1] - p.shape[1], 0, shape[0] - p.shape[0])) for p in parts]
@@ -126,9 +131,9 @@ class LearnableProjection:
         self.into = stacked([into for into, _ in bases.values()], (widest, max(sizes)))
         self.back = stacked([back for _, back in bases.values()], (max(sizes), widest))
         self.exists = stacked([torch.ones(size, 1) for size in sizes], (max(sizes), 1))
-        self.read, self.write = (
-            stacked(list(side), (max(sizes), rank)).requires_grad_() for side in zip(*guesses, strict=True)
-        )
+        # The intermediates' own small part in the dormant directions is kept, but nothing can be learned there.
+        self.faint = stacked(faint, (rank, widest))
+        self.read, self.write = (stacked(side, (max(sizes), rank)).requires_grad_() for side in (reads, writes))
 
     def projection(self) -> Projection:
         """The projection that the parameters now stand for; differentiable by them."""
@@ -144,7 +149,7 @@ class LearnableProjection:
         # Whatever `write` holds along the read directions is replaced by what makes this a projection.
         dual = torch.linalg.solve_ex(read.mT @ read, read.mT).result
         write = write.mT + dual - write.mT @ read @ dual
-        reads, writes = (self.into @ read).unbind(), (write @ self.back).unbind()
+        reads, writes = (self.into @ read).unbind(), (write @ self.back + self.faint).unbind()
         sites = list(enumerate(self.widths.items()))
         return Projection(
             {site: reads[index][:width] for index, (site, width) in sites},

@@ -183,8 +183,10 @@ def _without_formula(evidence: Evidence) -> Decision:
         return Decision("yes", "behaviour", reason, ("sufficiency", "encoding"))
     if swapped and evidence.steering < LITTLE:
         return Decision("no", "intervention", f"{edit.capitalize()} has too little of the expected effect", edit_scores)
-    if not swapped and evidence.least("sufficiency") < SUFFICES and not evidence.steering >= AGREES:
+    if not evidence.inferred and evidence.least("sufficiency") < SUFFICES and not evidence.steering >= AGREES:
         return Decision("no", "behaviour", "The intermediates do not account for the model's predictions", ("sufficiency",))
+    if not swapped and not evidence.encoded:
+        return Decision("no", "intervention", "The model holds no clear copy of the intermediates to act on")
     cites = _present(evidence, "sufficiency", *edit_scores)
     return Decision("unclear", None, "The intermediates play a part, but the tests do not show which", cites)
 
