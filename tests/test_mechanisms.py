@@ -1,4 +1,4 @@
-"""Criteria, interventions and verdicts, on networks whose mechanism is known."""
+"""Criteria and interventions, on networks whose mechanism is known."""
 
 import functools
 
@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.calibration import cases, networks
+from benchmarks.calibration.algorithms import Teacher
+from benchmarks.calibration.wired import model
 from studyrunner.analyses import intervene
 from studyrunner.analyses.criteria import analysis as criteria
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.sampling.trained import Trained
-from studyrunner.analyses.verdict import analysis as verdict
 from studyrunner.expr import parse
 from studyrunner.models.network import Network
 from studyrunner.results.claims import judge
 from studyrunner.results.runs import Run, Runs
-from studyrunner.spec.analyses import Criteria, Intervene, Verdict
+from studyrunner.spec.analyses import Criteria, Intervene
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Claim, Variant
 from studyrunner.spec.systems import System
@@ -24,15 +24,22 @@ from studyrunner.systems.counterfactuals import next_observation
 from studyrunner.systems.simulate import simulate
 from tests.helpers import data
 
-SPRING = cases.HALVES["development"]["spring"]
-ESTIMATES = {"omega": parse(SPRING["estimates"]["omega"])}
-EXACT, EULER = (Hypothesis.model_validate(SPRING[key]) for key in cases.LISTED)
-RIVAL = Hypothesis.model_validate({"intermediates": {"M": "matrix_power(A * dt, 3)"}})
+SPRING = {
+    "parameters": {"omega": "uniform(0.5, 3.5)", "A": [[0, 1], ["-omega^2", 0]]},
+    "dt": 2.5,
+    "steps": 12,
+    "state": {"x": "uniform(-1, 1)", "v": "uniform(-1, 1)"},
+    "linear": "A",
+}
+MATRICES = {"exact": "expm({} * dt)", "euler": "{} * dt", "taylor": "matrix_power({} * dt, 3)"}
+EXACT, EULER, RIVAL = (Hypothesis(intermediates={"M": text.format("A")}) for text in MATRICES.values())
+# What a network can work out from two points: the energy is the same at both.
+INFERRED_A = "[[0, 1], [-min(max((prev(v)^2 - v^2) / (x^2 - prev(x)^2), 0.25), 12.25), 0]]"
 
 
 @functools.cache
 def split(name):
-    return simulate("spring", System.model_validate(SPRING["system"] | {"steps": 12, "dt": 2.5}), name, 1200)
+    return simulate("spring", System.model_validate(SPRING), name, 1200)
 
 
 def subject(network, **hypotheses):
@@ -43,31 +50,32 @@ def subject(network, **hypotheses):
     )
 
 
-def wired(used, decoys=(), **settings):
-    return networks.wired(split("train"), ESTIMATES, used, decoys, **settings)
-
-
 class Holds(torch.nn.Module):
     """Its site holds the exact matrix, and any decoys. The inputs pass it by, so the whole site can be replaced."""
 
-    def __init__(self, core, reads, noise, decoys):
+    def __init__(self, reads, noise, decoys):
         super().__init__()
-        self.core, self.reads, self.noise, self.decoys = core, reads, noise, decoys
+        self.reads, self.noise = reads, noise
+        self.teachers = [
+            Teacher({"intermediates": {"M": MATRICES[name].format(INFERRED_A)}}, {}, split("train"), 2)
+            for name in ("exact", *decoys)
+        ]
+        self.precision = torch.nn.Parameter(torch.zeros(1, dtype=torch.float64))
 
     def forward(self, obs, run):
-        matrix, *others = (self.core.scope(h, obs)["M"] for h in (EXACT, *self.decoys))
-        held = torch.cat([matrix.flatten(2), *(m.flatten(2) / (2 * m.std()) for m in others)], 2)
+        matrix, *others = (teacher.intermediates(obs) for teacher in self.teachers)
+        held = torch.cat([matrix, *(m / (2 * m.std()) for m in others)], 2)
         generator = torch.Generator().manual_seed(0)
         loudness = torch.tensor([self.noise] * 4 + [0.25] * (held.shape[2] - 4))
         held = run.tap("final", held + loudness * torch.randn(held.shape, generator=generator))
-        used = held[..., :4].reshape(matrix.shape) if self.reads else matrix
+        used = (held[..., :4] if self.reads else matrix).unflatten(2, (2, 2))
         # It keeps areas, as the true step does, so a vague matrix gives a confident, wrong prediction.
         return (used @ obs[..., None])[..., 0] / used.det().abs().sqrt()[..., None]
 
 
 def holding(reads, noise=0, decoys=()):
-    network = wired(EXACT)
-    network.core = Holds(network.core, reads, noise, decoys)
+    network = Network(model({"type": "mlp", "layers": 1, "width": 14}, 2, "none"), split("train"), 0)
+    network.core = Holds(reads, noise, decoys)
     return network
 
 
@@ -78,9 +86,9 @@ def table(*sweeps):
         for index, network in enumerate(sweep):
             one = subject(network, exact=EXACT, euler=EULER, taylor=RIVAL)
             one.trained.seed = 100 * seed + index
-            model = Variant("grid", {"n": index}, network.model)
+            point = Variant("grid", {"n": index}, network.model)
             runs.append(
-                Run(Variant("table", {}, options), model, "grid", seed, criteria.analyse(one, options))
+                Run(Variant("table", {}, options), point, "grid", seed, criteria.analyse(one, options))
             )
     criteria.summarise(runs := Runs(runs))
     return runs
@@ -89,7 +97,7 @@ def table(*sweeps):
 def test_the_hypothesis_that_a_sweep_uses_wins_all_four_criteria():
     # Every other network also carries the rivals, unread and less cleanly.
     def network(seed, noise):
-        return holding(True, noise, [EULER, RIVAL] * (seed % 2))
+        return holding(True, noise, ["euler", "taylor"] if seed % 2 else [])
 
     runs = table([network(*pair) for pair in enumerate([0.03, 0.1, 0.2, 0.3, 0.45, 0.6])])
     for metric in ("encoding", "correlation", "explained", "intervention"):
@@ -103,7 +111,7 @@ def test_the_hypothesis_that_a_sweep_uses_wins_all_four_criteria():
 
 
 def test_the_byproduct_control_gives_what_rivals_score_where_only_one_hypothesis_is_held():
-    runs = table([wired(EXACT, noise=0.003)])
+    runs = table([holding(True, 0.003)])
     assert runs.mean("byproduct_encoding", source="exact", hypothesis="euler") == pytest.approx(
         runs.mean("encoding", hypothesis="euler"), abs=0.1
     )
@@ -115,9 +123,9 @@ def test_the_byproduct_control_gives_what_rivals_score_where_only_one_hypothesis
 
 
 def test_no_hypothesis_beats_its_controls_in_untrained_networks():
-    model = networks.model({"width": 16})
+    small = model({"width": 16}, 2)
     runs = table(
-        *([Network(model, split("train"), 3 * seed + index) for index in range(3)] for seed in range(4))
+        *([Network(small, split("train"), 3 * seed + index) for index in range(3)] for seed in range(4))
     )
     for name in ("exact", "euler", "taylor"):
         for metric in ("encoding", "explained", "intervention"):
@@ -150,19 +158,3 @@ def test_writing_in_parameters_steers_a_network_only_if_it_reads_them():
         ]
     assert errors[True][0] < 1e-6 * min(errors[True][1:])
     assert errors[False][0] == pytest.approx(errors[False][1])
-
-
-@pytest.mark.parametrize("system", ["lorenz", "spiral"])
-def test_a_slice_of_the_calibration(system):
-    made = cases.cases("unseen", system, trained=False)
-    for case, calls in zip(made, cases.by_verdict(made), strict=True):
-        assert all(case.right(name, called) for name, called in calls.items()), (case.kind, calls)
-
-
-def test_hypotheses_that_the_data_cannot_tell_apart_are_reported_as_such():
-    again = Hypothesis.model_validate({"intermediates": {"N": "2 * expm(A * dt)"}, "predicts": "N @ obs / 2"})
-    calls = verdict.analyse(subject(wired(EXACT), exact=EXACT, again=again, euler=EULER), Verdict()).verdicts
-    assert [call.verdict for call in calls[:2]] == ["undetermined"] * 2 and "apart from again" in calls[
-        0
-    ].sentence
-    assert calls[2].verdict != "used"

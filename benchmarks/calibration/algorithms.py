@@ -15,11 +15,16 @@ class Teacher:
 
     def __init__(self, declared, estimates, train, context):
         self.hypothesis = Hypothesis.model_validate(declared)
-        whole = declared | {key: estimates.get(key, {}) | declared.get(key, {}) for key in ("start", "define")}
+        whole = declared | {
+            key: estimates.get(key, {}) | declared.get(key, {}) for key in ("start", "define")
+        }
         self.algorithm = Algorithm(Hypothesis.model_validate(whole), train, train, context)
         plain = Algorithm(self.hypothesis, train, train, context)
         self.inferred = bool(plain.unseen(plain.outputs))
-        self.shapes = {name: value.shape[2:] for name, value in self._run(windows(train, context, 2)).intermediates.items()}
+        self.shapes = {
+            name: value.shape[2:]
+            for name, value in self._run(windows(train, context, 2)).intermediates.items()
+        }
 
     def __deepcopy__(self, memo):
         return self

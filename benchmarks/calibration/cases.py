@@ -44,6 +44,15 @@ class Known:
     twins: set
     groups: tuple
 
+    def truth_of(self, name, formulas=True):
+        return "used" if name in self.twins and not formulas else self.truth[name]
+
+    def is_right(self, name, called, formulas=True):
+        truth = self.truth_of(name, formulas)
+        return (
+            called in ("absent", "encoded_only") if name in self.open and truth != "used" else called == truth
+        )
+
 
 class Bench:
     """One system, with its data and its three algorithms."""
@@ -54,7 +63,8 @@ class Bench:
         system = System.model_validate({"steps": self.context + 8, "splits": splits} | entry["system"])
         self.train, self.test = (simulate(name, system, split) for split in splits)
         self.teachers = {
-            key: Teacher(entry[key], entry.get("estimates", {}), self.train, self.context) for key in ALGORITHMS
+            key: Teacher(entry[key], entry.get("estimates", {}), self.train, self.context)
+            for key in ALGORITHMS
         }
         sample = windows(self.train, self.context, 8000 // self.context)
         self.rows = {key: late_rows(teacher.intermediates(sample)) for key, teacher in self.teachers.items()}
@@ -68,7 +78,9 @@ class Bench:
         return Subject(known.trained, {"test": self.test}, variants)
 
     def _known(self, kind, network, used, groups, decoy=None, is_wired=False):
-        truth = {key: "used" if key == used else "encoded_only" if key == decoy else "absent" for key in ALGORITHMS}
+        truth = {
+            key: "used" if key == used else "encoded_only" if key == decoy else "absent" for key in ALGORITHMS
+        }
         others = [key for key in ALGORITHMS if used and key != used]
 
         def given_by_the_rest(key):
@@ -79,7 +91,9 @@ class Bench:
             return linear_r2(self.rows[used], self.rows[key]) > 0.99
 
         unsettled = {key for key in others if not is_wired or given_by_the_rest(key)}
-        return Known(kind, Trained(network, self.train, 0), truth, unsettled, set(filter(is_twin, others)), groups)
+        return Known(
+            kind, Trained(network, self.train, 0), truth, unsettled, set(filter(is_twin, others)), groups
+        )
 
     def wired_networks(self):
         plans = [
@@ -88,11 +102,15 @@ class Bench:
             ("wired: a near miss", "near", None, ALONE, {}),
         ]
         for seed, (kind, used, decoy, groups, options) in enumerate(plans):
-            network = wired(self.train, self.context, self.teachers[used], seed, decoy=self.teachers.get(decoy), **options)
+            network = wired(
+                self.train, self.context, self.teachers[used], seed, decoy=self.teachers.get(decoy), **options
+            )
             yield self._known(kind, network, used, groups, decoy, is_wired=True)
 
     def untrained_network(self):
-        return self._known("untrained", Network(model(TRANSFORMER, self.context), self.train, 7), None, TOGETHER)
+        return self._known(
+            "untrained", Network(model(TRANSFORMER, self.context), self.train, 7), None, TOGETHER
+        )
 
     def trained_networks(self, keep=None):
         """Those that learned their algorithm, and None for each that did not. Weights are kept in the folder `keep`."""

@@ -36,9 +36,15 @@ class Lesson:
         self.held = teacher.intermediates(self.obs)
         self.target = teacher.predict(self.obs, self.held)
         self.swapped = teacher.predict(self.obs, self.held[torch.arange(count) ^ 1])
-        own, last, before = (late_rows(part) for part in (teacher.predict(clean, teacher.intermediates(clean)), clean, clean.roll(1, 1)))
+        own, last, before = (
+            late_rows(part)
+            for part in (teacher.predict(clean, teacher.intermediates(clean)), clean, clean.roll(1, 1))
+        )
         self.unit = torch.stack(
-            [addition(y, y, [x, 2 * x - z]).abs().mean() for y, x, z in zip(own.T, last.T, before.T, strict=True)]
+            [
+                addition(y, y, [x, 2 * x - z]).abs().mean()
+                for y, x, z in zip(own.T, last.T, before.T, strict=True)
+            ]
         )
 
 
@@ -52,7 +58,9 @@ class Student:
         rows = late_rows(self.lesson.held)
         self.varying = rows.std(0) > 1e-9
         self.mean, self.deviation = rows.mean(0), rows.std(0)
-        directions = np.random.default_rng(seed).standard_normal((architecture["width"], int(self.varying.sum())))
+        directions = np.random.default_rng(seed).standard_normal(
+            (architecture["width"], int(self.varying.sum()))
+        )
         self.basis = torch.linalg.qr(torch.from_numpy(directions)).Q.float()
 
     def misses(self, lesson, at):
@@ -73,7 +81,9 @@ class Student:
         optimiser = Optimiser(list(self.network.parameters()), soap=True)
         count, context = self.lesson.obs.shape[:2]
         for step in range(steps):
-            at = (2 * rng.integers(count // 2, size=(max(6, BATCH_POSITIONS // context // 2), 1)) + [0, 1]).ravel()
+            at = (
+                2 * rng.integers(count // 2, size=(max(6, BATCH_POSITIONS // context // 2), 1)) + [0, 1]
+            ).ravel()
             misses = self.misses(self.lesson, at)
             loss = sum(functional.smooth_l1_loss(miss, torch.zeros_like(miss), beta=0.05) for miss in misses)
             optimiser.step(torch.autograd.grad(loss, optimiser.parameters), learning_rate(recipe, step))

@@ -55,7 +55,13 @@ class Wired(nn.Module):
         """The inputs, the intermediates, the decoy's, the dormant units and the clutter."""
         decoy = self.decoy.intermediates(obs) if self.decoy else obs[..., :0]
         dormant = torch.zeros_like(decoy if self.dormant else obs[..., :0])
-        return [obs, self.used.intermediates(obs), decoy, dormant, torch.tanh(self.recent(obs) @ self.clutter)]
+        return [
+            obs,
+            self.used.intermediates(obs),
+            decoy,
+            dormant,
+            torch.tanh(self.recent(obs) @ self.clutter),
+        ]
 
     def through(self, layer, parts, obs, run):
         # A fixed, wildly varying function of the input: noise that is the same on every pass.

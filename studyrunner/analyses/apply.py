@@ -15,6 +15,7 @@ from studyrunner.results.findings import Findings
 from studyrunner.results.layout import plain_section
 from studyrunner.results.records import Summary
 from studyrunner.results.runs import Runs
+from studyrunner.results.verdicts import pooled_verdicts
 from studyrunner.spec.analysis import Analysis
 
 MAX_NOTES = 20  # in one section
@@ -115,4 +116,4 @@ def summarise(runs: Runs) -> Summary:
     section.notes = notes[:MAX_NOTES]
     if len(notes) > MAX_NOTES:
         section.notes.append(f"... and {len(notes) - MAX_NOTES} more.")
-    return Summary(section=section, metrics=runs.metrics, verdicts=runs.verdicts())
+    return Summary(section=section, metrics=runs.metrics, verdicts=pooled_verdicts(runs))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, SupportsFloat, TypeVar
 
 from studyrunner.results.figures import Figure, Numbers, Record
-from studyrunner.results.records import VerdictLabel, Where
+from studyrunner.results.records import Basis, VerdictLabel, Where
 
 Identity = tuple[object, ...]
 R = TypeVar("R", bound=Record)
@@ -49,11 +49,14 @@ class Grid(Record):
 
 
 class SeedVerdict(Record):
-    """A verdict, for one seed."""
+    """A verdict, for one seed. Its `reason` holds no numbers: the metrics that it `cites` are quoted after it."""
 
     where: Where
     verdict: VerdictLabel
-    sentence: str
+    reason: str
+    cites: list[str] = []
+    basis: Basis | None = None
+    equivalent: list[str] = []
 
 
 class Findings(Record):

@@ -11,7 +11,7 @@ from typing import Any
 from studyrunner.grouping import grouped
 from studyrunner.results.findings import Findings
 from studyrunner.results.pooling import SeedResult, pooled_metrics
-from studyrunner.results.records import Measured, SampledMetric, Table, VerdictResult, Where
+from studyrunner.results.records import Measured, SampledMetric, Table, Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.models import Model
 from studyrunner.spec.variants import Variant, label, shown
@@ -109,32 +109,6 @@ class Runs:
     def mean(self, metric: str, /, **where: Any) -> float:
         found = self.select(metric, **where)
         return found[0].value if found and found[0].value is not None else math.nan
-
-    def verdicts(self) -> list[VerdictResult]:
-        """The verdict that more than half of the seeds reach; otherwise undetermined."""
-        rulings = []
-        for runs in grouped(self.all, lambda run: run.label):
-            calls = [(str(run.seed), call) for run in runs for call in run.findings.verdicts]
-            for same in grouped(calls, lambda pair: tuple(pair[1].where.items())):
-                most = max(grouped((call for _, call in same), lambda call: call.verdict), key=len)
-                verdict, sentence = most[0].verdict, most[0].sentence
-                if 2 * len(most) <= len(runs):
-                    verdict, sentence = (
-                        "undetermined",
-                        "No verdict is reached by more than half of the seeds.",
-                    )
-                elif len(most) < len(runs):
-                    sentence += f" ({len(most)} of {len(runs)} seeds.)"
-                per_seed: Any = {str(run.seed): None for run in runs} | {
-                    seed: call.verdict for seed, call in same
-                }
-                where = runs[0].where | most[0].where
-                rulings.append(
-                    VerdictResult(
-                        analysis=self.name, where=where, verdict=verdict, sentence=sentence, per_seed=per_seed
-                    )
-                )
-        return rulings
 
     def table(
         self,

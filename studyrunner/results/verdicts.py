@@ -20,7 +20,11 @@ def pooled_verdicts(runs: Runs) -> list[VerdictResult]:
         pairs = [(run, verdict) for run in seeds for verdict in run.findings.verdicts]
         by_hypothesis = grouped(pairs, lambda pair: tuple(pair[1].where.items()))
         own = [_pooled(runs, seeds, {run.seed: verdict for run, verdict in same}) for same in by_hypothesis]
-        used = {named(same[0][1].where) for same, one in zip(by_hypothesis, own, strict=True) if one.verdict == "used"}
+        used = {
+            named(same[0][1].where)
+            for same, one in zip(by_hypothesis, own, strict=True)
+            if one.verdict == "used"
+        }
         for result in own:
             result.equivalent = [name for name in result.equivalent if name in used]
         measured = [result for result in own if result.unexplained is not None]
@@ -50,7 +54,9 @@ def _pooled(runs: Runs, seeds: list[Run], verdicts: dict[int, SeedVerdict]) -> V
         where=where,
         verdict=label,
         sentence="The seeds disagree: no verdict is reached by more than half of them.",
-        per_seed={str(run.seed): verdicts[run.seed].verdict if run.seed in verdicts else None for run in seeds},
+        per_seed={
+            str(run.seed): verdicts[run.seed].verdict if run.seed in verdicts else None for run in seeds
+        },
         unexplained=None if math.isnan(unexplained) else unexplained,
     )
     if agreeing:
@@ -64,7 +70,9 @@ def _sentence(runs: Runs, where: Where, alike: list[SeedVerdict], seeds: int) ->
     """The reason that these seeds share, with the evidence as the tables have it: the mean over all seeds."""
     means = {name: runs.mean(name, **where) for verdict in alike for name in verdict.cites}
     quoted = ", ".join(
-        f"{runs.declared[name].label or name} {mean:z.2f}" for name, mean in means.items() if not math.isnan(mean)
+        f"{runs.declared[name].label or name} {mean:z.2f}"
+        for name, mean in means.items()
+        if not math.isnan(mean)
     )
     reason = alike[0].reason
     if len(alike) < seeds:

@@ -570,38 +570,6 @@ class Subspace(Analysis, name="subspace"):
         return () if self.target else ("intermediates",)
 
 
-class Verdict(Analysis, name="verdict"):
-    """Does it use the hypothesis, only encode it, or neither?"""
-
-    implementation = "studyrunner.analyses.verdict.analysis"
-    reading = (
-        "Agreement and interchange are 1 when the model does just what the hypothesis says, and 0 or less when "
-        "it is as far off as if the hypothesis's intermediates were wrong. One rule, given on the methods page, "
-        "turns this evidence into a verdict. A blank means that the hypothesis declares nothing for that test."
-    )
-    declared = {
-        name: Metric(doc, _HYPOTHESIS, headline=not name.endswith("_control"))
-        for name, doc in {
-            "used": "The share of seeds with the verdict `used`.",
-            "encoding": "R² of the intermediates at the best site, for a probe that cannot use faint directions.",
-            "encoding_control": "The best such R² from an untrained network, the inputs, shuffled targets or the rivals in use.",
-            "interchange": "How closely swapping in another trajectory's intermediates has the effect it should.",
-            "interchange_control": "The same for an edit of equal size in a random subspace.",
-            "erasure": "How far erasing the intermediates moves the prediction, relative to how far it should.",
-            "erasure_control": "The same for an edit of equal size in a random subspace.",
-            "prediction": "Agreement of predictions on the data.",
-            "prediction_off": "The same on perturbed inputs.",
-            "jacobian": "Agreement of the true Jacobians on the data.",
-            "jacobian_off": "The same on perturbed inputs.",
-            "lead_over_truth": "The same as `lead`, with the true next observation as the rival.",
-            "lead": "Against its closest rival, where the two disagree most: 1 if the model sides with it, 0 if with the rival.",
-        }.items()
-    }
-    takes = ("intermediates", "predicts", "linear_map")
-    needs = {"hypothesis"}
-    bootstraps = False
-
-
 class Discover(Analysis, name="discover"):
     """Which short formula does it follow?"""
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
+import studyrunner.spec.analyses  # these register the built-in analyses
+import studyrunner.spec.verdict  # noqa: F401
 from studyrunner.expr import FUNCTIONS
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled

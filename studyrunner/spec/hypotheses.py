@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from studyrunner.expr import Expr, Node, parse
+from studyrunner.expr import Expr, Node
 from studyrunner.spec.fields import Definitions, Expression, Invalid, Spec, Text, option
 from studyrunner.spec.models import Model
 from studyrunner.spec.systems import System, closure
@@ -67,21 +66,6 @@ class Hypothesis(Spec):
         """The names under which `predicts` uses the intermediates."""
         used = closure(filter(None, [self.predicts]), self.local)
         return sorted(used & {name for own in self.intermediates for name in self.aliases(own)})
-
-    def sources(self, system: System) -> set[str]:
-        """Every name behind its intermediates and its prediction, down to the draws and the state."""
-        local = closure((expr for _, expr in self.expressions()), self.local) - self.local.keys()
-        derived = {
-            name: expr
-            for name, expr in system.definitions().items()
-            if not expr.draws and parse(name) not in system.observed
-        }
-        return closure(map(parse, local - self.fit.keys()), derived)
-
-    def inferred(self, system: System, drawn: Collection[str]) -> bool:
-        """Whether it uses anything that a model is not shown: a drawn parameter, an input or the time."""
-        shown = {expr.text for expr in system.observed}
-        return bool((self.sources(system) - shown) & {*drawn, *system.inputs, "t", "step"})
 
 
 def recalls_training(node: Node) -> bool:

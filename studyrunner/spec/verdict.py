@@ -29,54 +29,80 @@ class Verdict(Analysis, name="verdict"):
     )
     declared = {
         "used": _evidence("seeds that use it", "The share of seeds with the verdict `used`.", YES_OR_NO),
-        "unexplained": _evidence("unexplained", "What it misses in the weakest test that it has to pass.", SHARE),
+        "unexplained": _evidence(
+            "unexplained", "What it misses in the weakest test that it has to pass.", SHARE
+        ),
         "prediction": _evidence(
             "prediction agreement",
             "Agreement of predictions on the data, in what the hypothesis adds to a plain extrapolation.",
         ),
-        "overlooked": _detail("systematic miss", "The part of the miss that is systematic, on the same scale.", NONNEGATIVE),
-        "overlooked_limit": _detail("allowed systematic miss", "The most that it may be, at this time step.", SHARE),
-        "beyond_linear": _evidence(
-            "agreement beyond a linear filter", "Agreement in what a fixed linear filter of the inputs leaves over."
+        "overlooked": _detail(
+            "systematic miss", "The part of the miss that is systematic, on the same scale.", NONNEGATIVE
         ),
-        "prediction_off": _evidence("response agreement", "Agreement in how perturbing the inputs changes the prediction."),
+        "overlooked_limit": _detail(
+            "allowed systematic miss", "The most that it may be, at this time step.", SHARE
+        ),
+        "beyond_linear": _evidence(
+            "agreement beyond a linear filter",
+            "Agreement in what a fixed linear filter of the inputs leaves over.",
+        ),
+        "prediction_off": _evidence(
+            "response agreement", "Agreement in how perturbing the inputs changes the prediction."
+        ),
         "jacobian": _evidence("Jacobian agreement", "Agreement of the true Jacobians on the data."),
         "jacobian_off": _evidence("Jacobian agreement off the data", "The same on perturbed inputs."),
         "sufficiency": _evidence(
             "share explained",
             "Without a formula: the share of the model's output beyond a linear filter that the intermediates explain.",
         ),
-        "encoding": _evidence("probe R²", "R² of the intermediates, for a probe that cannot use faint directions.", R2),
+        "encoding": _evidence(
+            "probe R²", "R² of the intermediates, for a probe that cannot use faint directions.", R2
+        ),
         "encoding_control": _detail(
             "control R²",
             "The best such R² from an untrained network, the inputs, shuffled targets or the hypotheses in use.",
             R2,
         ),
         "interchange": _evidence(
-            "interchange", "How closely a learned swap of another window's intermediates has the effect that it should."
+            "interchange",
+            "How closely a learned swap of another window's intermediates has the effect that it should.",
         ),
-        "interchange_control": _detail("interchange in random subspaces", "The same for random subspaces of equal rank."),
-        "interchange_untrained": _detail("interchange when untrained", "The same swap, learned in an untrained network."),
+        "interchange_control": _detail(
+            "interchange in random subspaces", "The same for random subspaces of equal rank."
+        ),
+        "interchange_untrained": _detail(
+            "interchange when untrained", "The same swap, learned in an untrained network."
+        ),
         "interchange_held": _evidence(
             "response with intermediates held",
             "Agreement of the response to perturbed inputs while the swapped subspaces are held as they were.",
         ),
         "interchange_linear": _evidence(
-            "linear interchange", "Without a formula: the interchange of only what is linear in the intermediates."
+            "linear interchange",
+            "Without a formula: the interchange of only what is linear in the intermediates.",
         ),
-        "reading": _evidence("R² from the swapped subspaces", "R² of the intermediates from the swapped subspaces."),
+        "reading": _evidence(
+            "R² from the swapped subspaces", "R² of the intermediates from the swapped subspaces."
+        ),
         "erasure": _evidence(
-            "erasure", "The share of the model's output beyond a linear filter that erasing the intermediates removes."
+            "erasure",
+            "The share of the model's output beyond a linear filter that erasing the intermediates removes.",
         ),
-        "erasure_control": _detail("erasure in random directions", "The same for an equal edit in random directions."),
+        "erasure_control": _detail(
+            "erasure in random directions", "The same for an equal edit in random directions."
+        ),
         "lead": _evidence(
             "lead over its rival",
             "Against its strongest rival, where the two differ most: 1 if the model sides with it, 0 if with the rival.",
             SHARE,
         ),
-        "lead_over_truth": _detail("lead over the truth", "The same, with the true next observation as the rival.", SHARE),
+        "lead_over_truth": _detail(
+            "lead over the truth", "The same, with the true next observation as the rival.", SHARE
+        ),
         "constant": Metric(
-            "A constant under `fit`, as fitted to the model's predictions.", ("hypothesis", "name"), label="fitted value"
+            "A constant under `fit`, as fitted to the model's predictions.",
+            ("hypothesis", "name"),
+            label="fitted value",
         ),
     }
     takes = ("intermediates", "predicts", "linear_map")

@@ -24,14 +24,22 @@ def summarise(runs: Runs) -> Section:
         figures = [
             figure
             for name in ("used", "prediction", "interchange")
-            for figure in sweep_figure(runs, name, f"{runs.declared[name].label.capitalize()} over the sweep", unit=True)
+            for figure in sweep_figure(
+                runs, name, f"{runs.declared[name].label.capitalize()} over the sweep", unit=True
+            )
         ]
-        return Section(tables=[*runs.table("evidence", "The evidence", metrics), *_constants(runs)], figures=figures)
+        return Section(
+            tables=[*runs.table("evidence", "The evidence", metrics), *_constants(runs)], figures=figures
+        )
     tables = [_evidence_table(runs, index, seeds[0]) for index, seeds in enumerate(models)]
     if tables:
-        shown = [name for name in runs.declared if any(row[0] == name for table in tables for row in table.rows)]
+        shown = [
+            name for name in runs.declared if any(row[0] == name for table in tables for row in table.rows)
+        ]
         tables[-1].caption += " " + " ".join(f"{name}: {runs.describe(name)}" for name in shown)
-    return Section(tables=[*tables, *_constants(runs)], figures=_overview(runs, [seeds[0] for seeds in models]))
+    return Section(
+        tables=[*tables, *_constants(runs)], figures=_overview(runs, [seeds[0] for seeds in models])
+    )
 
 
 def _hypotheses(run: Run) -> list[Where]:
@@ -58,7 +66,9 @@ def _constants(runs: Runs) -> list[Table]:
         return tuple(item for item in where.items() if item[0] != "name")
 
     counts = Counter(owner(constant.where) for constant in runs.select("constant"))
-    return runs.table("constants", "Fitted constants", ["constant"], lambda where: counts[owner(where)] <= FEW_CONSTANTS)
+    return runs.table(
+        "constants", "Fitted constants", ["constant"], lambda where: counts[owner(where)] <= FEW_CONSTANTS
+    )
 
 
 def _overview(runs: Runs, models: list[Run]) -> list[Figure]:
@@ -68,7 +78,9 @@ def _overview(runs: Runs, models: list[Run]) -> list[Figure]:
             title=named(run.where),
             xlabel="test",
             ylabel="hypothesis",
-            cells=np.array([[runs.mean(name, **run.where, **h) for name in metrics] for h in _hypotheses(run)]),
+            cells=np.array(
+                [[runs.mean(name, **run.where, **h) for name in metrics] for h in _hypotheses(run)]
+            ),
             xticks=metrics,
             yticks=list(map(named, _hypotheses(run))),
             shade_label="score",
@@ -82,4 +94,11 @@ def _overview(runs: Runs, models: list[Run]) -> list[Figure]:
         "Look for a row that is near 1 throughout. Predictions alone seldom separate accurate hypotheses; "
         "the Jacobian and the interchange do."
     )
-    return [Figure(name="evidence", title="The evidence at a glance", caption=caption, panels=evenly(panels, MAX_PANELS))]
+    return [
+        Figure(
+            name="evidence",
+            title="The evidence at a glance",
+            caption=caption,
+            panels=evenly(panels, MAX_PANELS),
+        )
+    ]

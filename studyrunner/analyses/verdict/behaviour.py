@@ -131,7 +131,9 @@ class Behaviour:
         bounded = self.truth + (own.prediction - self.truth).nan_to_num(math.inf).clamp(-far, far)
         judged = [
             judge_predictions(Predictions(*columns), [account[:, output] for account in accounts], inputs)
-            for output, columns in enumerate(zip(self.model.prediction.T, bounded.T, self.truth.T, strict=True))
+            for output, columns in enumerate(
+                zip(self.model.prediction.T, bounded.T, self.truth.T, strict=True)
+            )
         ]
         judged = [one for one in judged if math.isfinite(one.prediction)]
         if not judged:

@@ -40,4 +40,3 @@ class Encoding:
         values = self.targets.values
         known = torch.cat([values[..., self.targets.independent(*used)], recent_inputs(self.samples, 2)], 2)
         return self._score(fit(moments_of(self.samples, known, values)).r2[:, None], name)
-

@@ -17,7 +17,6 @@ from studyrunner.analyses.verdict import interchange
 from studyrunner.analyses.verdict.agreement import Comparison, size
 from studyrunner.analyses.verdict.behaviour import Behaviour
 from studyrunner.analyses.verdict.carriers import carriers
-from studyrunner.analyses.verdict.sufficiency import sufficiency
 from studyrunner.analyses.verdict.encoding import Encoding
 from studyrunner.analyses.verdict.erasure import erasure
 from studyrunner.analyses.verdict.interchange import Interchange, Task
@@ -32,6 +31,7 @@ from studyrunner.analyses.verdict.rule import (
     decide,
     decide_alone,
 )
+from studyrunner.analyses.verdict.sufficiency import sufficiency
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
 
@@ -143,7 +143,9 @@ class _Inside:
         for name in probed:
             if answers[name] == "no":
                 metrics = evidence[name].metrics
-                metrics["encoding_control"] = max(metrics["encoding_control"], self.encoding.byproduct(name, used))
+                metrics["encoding_control"] = max(
+                    metrics["encoding_control"], self.encoding.byproduct(name, used)
+                )
 
 
 def _rivalry(case: _Case, rival: _Case, targets: Targets | None) -> Rivalry | None:

@@ -82,7 +82,9 @@ def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnablePro
     return learned if score(learned) > guessed else guess
 
 
-def _descend(learned: LearnableProjection, task: Task, states: PairedStates, picks: Tensor, may_give_up: bool) -> None:
+def _descend(
+    learned: LearnableProjection, task: Task, states: PairedStates, picks: Tensor, may_give_up: bool
+) -> None:
     """Take a step of Adam on each batch of `picks` (step, pair)."""
     optimiser = Optimiser([learned.read, learned.write], soap=False)
     misses = []
@@ -106,7 +108,9 @@ def _descend(learned: LearnableProjection, task: Task, states: PairedStates, pic
 class Interchange:
     """One network's learned edit for one hypothesis: fitted on the `fitting` task, tested on the `scoring` one."""
 
-    def __init__(self, network: Network, sites: Sequence[str], fitting: Task, scoring: Task, steps: int) -> None:
+    def __init__(
+        self, network: Network, sites: Sequence[str], fitting: Task, scoring: Task, steps: int
+    ) -> None:
         self.fitting, self.scoring = fitting, scoring
         self.fitting_states = PairedStates(fitting.pairs, network, sites)
         self.states = PairedStates(scoring.pairs, network, sites)
@@ -143,7 +147,9 @@ class Interchange:
         for site, value in _late(self.fitting_states).items():
             weights = regress(x, centred_rows(value))[: known.shape[2]]
             donors[site] = self.states.states[site][pairs.bases] + differences @ weights
-        return self.scoring.compare(self.states.all_effects(self.projection, donors, pairs.samples.obs)).agreement
+        return self.scoring.compare(
+            self.states.all_effects(self.projection, donors, pairs.samples.obs)
+        ).agreement
 
     def reading(self) -> float:
         """The held-out R² of the intermediates from the edit's own subspaces, averaged over them."""
@@ -171,6 +177,8 @@ class Interchange:
             ((pairs.formula(predictor, off, donors) - before) / pairs.units)[pairs.counted]
             for donors in (pairs.bases, None)
         )
-        effect = self.states.all_effects(self.projection, self.states.of(pairs.bases), off[:, -samples.context :])
+        effect = self.states.all_effects(
+            self.projection, self.states.of(pairs.bases), off[:, -samples.context :]
+        )
         # Where the intermediates carry everything, holding them should cancel the free response.
         return Comparison(effect, expected, max(size(expected), size(free)))

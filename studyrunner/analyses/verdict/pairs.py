@@ -45,7 +45,9 @@ class Pairs:
         predictor = Predictor(self.samples, hypothesis)
         if predictor.reads_intermediates:
             windows = self.windows(predictor)
-            change = self.formula(predictor, windows, self.donors) - self.formula(predictor, windows, self.bases)
+            change = self.formula(predictor, windows, self.donors) - self.formula(
+                predictor, windows, self.bases
+            )
         elif (change := self._under_donors_parameters(predictor)) is None:
             return None
         return torch.where(self.counted[..., None], change / self.units, 0).nan_to_num(0, 0, 0)
@@ -82,10 +84,14 @@ class Pairs:
         rows, steps = samples.rows[self.bases.numpy()], samples.steps[self.bases.numpy(), -self.scored :]
         donor_rows = samples.rows[self.donors.numpy()]
         theirs = {name: value[donor_rows, None] for name, value in data.constants.items() if name in sources}
-        own, other = (torch.from_numpy(next_observation(data, rows, steps, changes)) for changes in ({}, theirs))
+        own, other = (
+            torch.from_numpy(next_observation(data, rows, steps, changes)) for changes in ({}, theirs)
+        )
         # The system speaks for the model only if the model follows the system.
         error = samples.pred[self.bases, -self.scored :] - own
-        follows = size((error / self.units)[self.counted]) <= size(((other - own) / self.units)[self.counted]) / 2
+        follows = (
+            size((error / self.units)[self.counted]) <= size(((other - own) / self.units)[self.counted]) / 2
+        )
         return other - own if follows else None
 
 
@@ -101,7 +107,9 @@ class PairedStates:
         }
         self.pred = torch.cat([output.pred[:, -pairs.scored :] for output in outputs])
 
-    def effect(self, projection: Projection, bases: Tensor, donors: Mapping[str, Tensor], obs: Tensor) -> Tensor:
+    def effect(
+        self, projection: Projection, bases: Tensor, donors: Mapping[str, Tensor], obs: Tensor
+    ) -> Tensor:
         """The change (pair, scored position, output) in the bases' predictions, from running on `obs` (pair,
         time, feature) with the subspaces set to those of the site values `donors`."""
         pairs = self.pairs

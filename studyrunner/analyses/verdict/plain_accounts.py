@@ -16,7 +16,9 @@ from studyrunner.analyses.verdict.agreement import agreement, winsorised
 
 ROUNDING = 1e-9  # of a feature's spread
 NEGLIGIBLE = 0.05  # an addition below this share of what the truth adds is none
-MODEL_ERROR = 0.1  # of the addition: what an accurate model may miss without its counting against a hypothesis
+MODEL_ERROR = (
+    0.1  # of the addition: what an accurate model may miss without its counting against a hypothesis
+)
 ROUGH = 1.25 * MODEL_ERROR  # a model that errs by more is not accurate
 
 
@@ -85,7 +87,9 @@ def beyond_linear_filter(values: Tensor, inputs: Tensor) -> Tensor:
     return values - basis @ (basis.T @ values)
 
 
-def judge_predictions(values: Predictions, extrapolations: list[Tensor], inputs: Tensor) -> PredictionEvidence:
+def judge_predictions(
+    values: Predictions, extrapolations: list[Tensor], inputs: Tensor
+) -> PredictionEvidence:
     """Hold a hypothesis against the model on one output. `inputs` (sample, entry) feed the linear filter."""
     added = addition(values.hypothesis, values.truth, extrapolations)
     scale, spread = _rms(added), _rms(values.truth - values.truth.mean())

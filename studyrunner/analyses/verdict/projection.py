@@ -133,7 +133,9 @@ class LearnableProjection:
         self.exists = stacked([torch.ones(size, 1) for size in sizes], (max(sizes), 1))
         # The intermediates' own small part in the dormant directions is kept, but nothing can be learned there.
         self.faint = stacked(faint, (rank, widest))
-        self.read, self.write = (stacked(side, (max(sizes), rank)).requires_grad_() for side in (reads, writes))
+        self.read, self.write = (
+            stacked(side, (max(sizes), rank)).requires_grad_() for side in (reads, writes)
+        )
 
     def projection(self) -> Projection:
         """The projection that the parameters now stand for; differentiable by them."""

@@ -14,6 +14,7 @@ from studyrunner.results.records import Basis, VerdictLabel
 
 AGREES = 0.8  # a behavioural agreement from here on is a yes
 DISAGREES = 0.7  # and below this, a no
+BEYOND_LINEAR = 0.6  # lower, as a discrete rule's truncation error weighs more in its nonlinear part
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
 LITTLE = 0.4  # and below this, a no
 SUFFICES = 0.9  # a formula that was free to fit the model has to come closer than a given one
@@ -50,7 +51,9 @@ class Evidence:
 
     def weakest(self, *names: str) -> str | None:
         """The name of the lowest of these metrics, if it has any of them."""
-        return min((name for name in names if name in self.metrics), key=self.metrics.__getitem__, default=None)
+        return min(
+            (name for name in names if name in self.metrics), key=self.metrics.__getitem__, default=None
+        )
 
     def least(self, *names: str) -> float:
         """The lowest of these metrics; NaN, which fails every comparison, if it has none of them."""
@@ -74,7 +77,12 @@ class Evidence:
     def unexplained(self) -> float | None:
         """What its weakest test misses, of the tests that it would have to pass."""
         mechanism = max(
-            (value for value in (self.least(*RESPONSE), self.steering, self.least("sufficiency")) if not math.isnan(value)), default=math.nan
+            (
+                value
+                for value in (self.least(*RESPONSE), self.steering, self.least("sufficiency"))
+                if not math.isnan(value)
+            ),
+            default=math.nan,
         )
         scores = [value for value in (self.least("prediction"), mechanism) if not math.isnan(value)]
         return 1 - min(1.0, max(0.0, min(scores))) if scores else None
@@ -103,7 +111,7 @@ def misprediction(evidence: Evidence) -> Decision | None:
     if evidence.least("overlooked") > evidence.least("overlooked_limit"):
         reason = "The model's predictions depart from this one's in a systematic way"
         return Decision("no", "behaviour", reason, ("prediction", "overlooked", "overlooked_limit"))
-    if evidence.least("beyond_linear") < HALF:
+    if evidence.least("beyond_linear") < BEYOND_LINEAR:
         reason = "Beyond a fixed linear filter, the model's predictions differ from this one's"
         return Decision("no", "behaviour", reason, ("beyond_linear",))
     return None
@@ -115,7 +123,9 @@ def behaviour_says_no(evidence: Evidence) -> Decision | None:
         return found
     if not evidence.inferred and evidence.least(*RESPONSE) < DISAGREES:
         reason = "The model predicts much the same on the data, but responds differently to perturbed inputs"
-        return Decision("no", "behaviour", reason, _present(evidence, "prediction", evidence.weakest(*RESPONSE)))
+        return Decision(
+            "no", "behaviour", reason, _present(evidence, "prediction", evidence.weakest(*RESPONSE))
+        )
     return None
 
 
@@ -147,7 +157,9 @@ def _with_formula(evidence: Evidence) -> Decision:
     if predicts and evidence.least(*RESPONSE) >= AGREES:
         reason = "The model makes the same predictions, and responds in the same way to perturbed inputs"
         if steers(evidence):
-            return Decision("yes", "both", f"{reason}; {edit} has the expected effect", (*behaviour, edit_scores[0]))
+            return Decision(
+                "yes", "both", f"{reason}; {edit} has the expected effect", (*behaviour, edit_scores[0])
+            )
         return Decision("yes", "behaviour", reason, behaviour)
     if not evidence.inferred:
         return Decision("unclear", None, "The model follows it only roughly", behaviour)
@@ -158,7 +170,9 @@ def _with_formula(evidence: Evidence) -> Decision:
         reason = "It uses values that the model is not shown, and has no intermediates that can be swapped in the model"
         return Decision("unclear", None, reason, ("prediction",))
     if predicts and steers(evidence):
-        return Decision("yes", "both", f"The model makes the same predictions, and {edit} has the expected effect", cites)
+        return Decision(
+            "yes", "both", f"The model makes the same predictions, and {edit} has the expected effect", cites
+        )
     if evidence.steering < LITTLE:
         reason = f"The model predicts much the same, but {edit} does not work as it would in this algorithm"
         return Decision("no", "intervention", reason, cites)
@@ -167,13 +181,17 @@ def _with_formula(evidence: Evidence) -> Decision:
 
 def _without_formula(evidence: Evidence) -> Decision:
     if "encoding" not in evidence.metrics:
-        return Decision("unclear", None, "It has no formula, and no intermediates that can be looked for in this model")
+        return Decision(
+            "unclear", None, "It has no formula, and no intermediates that can be looked for in this model"
+        )
     edit, edit_scores = _edits(evidence)
     swapped = "interchange" in evidence.metrics
     suffices = evidence.least("sufficiency") >= SUFFICES and evidence.least("encoding") >= HALF
     accounts = "The intermediates account for the model's predictions"
     if steers(evidence) and suffices:
-        return Decision("yes", "both", f"{accounts}, and {edit} has the expected effect", ("sufficiency", *edit_scores))
+        return Decision(
+            "yes", "both", f"{accounts}, and {edit} has the expected effect", ("sufficiency", *edit_scores)
+        )
     if steers(evidence) and swapped:
         return Decision("yes", "intervention", f"{edit.capitalize()} has the expected effect", edit_scores)
     if abs(evidence.least("erasure")) <= INERT and not evidence.steering >= LITTLE:
@@ -182,9 +200,16 @@ def _without_formula(evidence: Evidence) -> Decision:
         reason = f"{accounts}, on and off the data, and can be read from it"
         return Decision("yes", "behaviour", reason, ("sufficiency", "encoding"))
     if swapped and evidence.steering < LITTLE:
-        return Decision("no", "intervention", f"{edit.capitalize()} has too little of the expected effect", edit_scores)
+        return Decision(
+            "no", "intervention", f"{edit.capitalize()} has too little of the expected effect", edit_scores
+        )
     if not evidence.inferred and evidence.least("sufficiency") < SUFFICES and not evidence.steering >= AGREES:
-        return Decision("no", "behaviour", "The intermediates do not account for the model's predictions", ("sufficiency",))
+        return Decision(
+            "no",
+            "behaviour",
+            "The intermediates do not account for the model's predictions",
+            ("sufficiency",),
+        )
     if not swapped and not evidence.encoded:
         return Decision("no", "intervention", "The model holds no clear copy of the intermediates to act on")
     cites = _present(evidence, "sufficiency", *edit_scores)
@@ -219,7 +244,9 @@ def decide(evidence: Mapping[str, Evidence]) -> dict[str, Decision]:
             continue
         others = {r: found for r, found in evidence[name].rivals.items() if standing[r].answer == "yes"}
         if level := [rival for rival, found in others.items() if found.gap >= CLOSE]:
-            reason = f"It passes its tests, but so does {' and '.join(level)}, and the model sides with neither"
+            reason = (
+                f"It passes its tests, but so does {' and '.join(level)}, and the model sides with neither"
+            )
             decisions[name] = Decision("unclear", None, reason, ("lead",))
         else:
             decisions[name] = Decision("yes", own.basis, own.reason, own.cites, tuple(others))

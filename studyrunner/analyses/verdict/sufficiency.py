@@ -81,7 +81,10 @@ def sufficiency(samples: Samples, hypothesis: Variant[Hypothesis]) -> float:
     They are given the simplest formula: affine in them, with coefficients that are affine in those inputs.
     They do not answer for the model's own error, where they explain the truth that it is near to.
     """
-    folds = [last_counted(samples, among, WINDOWS, last=True) for among in (samples.folds == FIT, samples.folds != FIT)]
+    folds = [
+        last_counted(samples, among, WINDOWS, last=True)
+        for among in (samples.folds == FIT, samples.folds != FIT)
+    ]
     (model, truth), (new_model, new_truth) = (_rows(fold, hypothesis) for fold in folds)
     units = typical_steps(folds[1])[1]
     score = _explained(model, new_model, units)

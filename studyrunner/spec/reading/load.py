@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
+import studyrunner.spec.analyses  # these register the built-in analyses
+import studyrunner.spec.verdict  # noqa: F401
 from studyrunner.errors import InputError, Problem, StepError, suggest
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled
