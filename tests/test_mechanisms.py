@@ -9,6 +9,7 @@ import torch
 from benchmarks.calibration.algorithms import Teacher
 from benchmarks.calibration.wired import model
 from studyrunner.analyses import intervene
+from studyrunner.analyses.apply import summarise
 from studyrunner.analyses.criteria import analysis as criteria
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.sampling.trained import Trained
@@ -90,7 +91,7 @@ def table(*sweeps):
             runs.append(
                 Run(Variant("table", {}, options), point, "grid", seed, criteria.analyse(one, options))
             )
-    criteria.summarise(runs := Runs(runs))
+    summarise(runs := Runs(runs))
     return runs
 
 

@@ -68,6 +68,11 @@ def test_a_formula_of_hidden_values_is_decided_by_edits(change, expected):
     assert alone(PREDICTS | RESPONDS_OTHERWISE | STEERS | change, inferred=True) == expected
 
 
+def test_a_response_that_agrees_with_nothing_held_stands_in_for_the_held_one():
+    evidence = PREDICTS | dict.fromkeys(RESPONDS, 0.6) | STEERS | {"interchange_held": 0.3}
+    assert alone(evidence, inferred=True) == ("used", "both")
+
+
 def test_accuracy_alone_never_shows_that_hidden_values_are_used():
     assert alone(PREDICTS | RESPONDS_OTHERWISE | ENCODED | ERASES, inferred=True) == ("undetermined", None)
     assert alone(PREDICTS | RESPONDS, inferred=True) == ("used", "behaviour")
@@ -77,9 +82,9 @@ def test_accuracy_alone_never_shows_that_hidden_values_are_used():
     ("metrics", "inferred", "expected"),
     [
         ({}, False, ("undetermined", None)),
-        (ENCODED | ERASES | {"sufficiency": 0.91}, False, ("used", "both")),
-        (ENCODED | {"sufficiency": 0.91}, False, ("used", "behaviour")),
-        (ENCODED | {"sufficiency": 0.89}, False, ("encoded_only", "behaviour")),
+        (ENCODED | ERASES | {"sufficiency": 0.86}, False, ("used", "both")),
+        (ENCODED | {"sufficiency": 0.86}, False, ("used", "behaviour")),
+        (ENCODED | {"sufficiency": 0.84}, False, ("encoded_only", "behaviour")),
         (ENCODED | ERASES | {"sufficiency": 0.5}, False, ("undetermined", None)),
         (ENCODED | ERASES | {"sufficiency": 0.95, "erasure": 0.04}, False, ("encoded_only", "intervention")),
         (ENCODED | {"sufficiency": 0.95}, True, ("undetermined", None)),

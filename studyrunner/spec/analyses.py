@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import StrictBool, model_validator
 
+import studyrunner.spec.verdict  # noqa: F401  (registers it with the others)
 from studyrunner.errors import suggest
 from studyrunner.expr import Expr, parse
 from studyrunner.spec.analysis import Analysis, Measuring, Metric

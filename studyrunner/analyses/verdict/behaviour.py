@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from studyrunner.analyses.sampling.derivatives import jacobians, last_prediction
 from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.verdict.agreement import Comparison, compare_changes
+from studyrunner.analyses.verdict.agreement import Comparison, compare_changes, size
 from studyrunner.analyses.verdict.perturbation import last_counted, perturbed, typical_steps, windows_of
 from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
 from studyrunner.spec.hypotheses import Hypothesis
@@ -26,6 +26,7 @@ WINDOWS = (300, 1000)  # at long and at short contexts
 POSITIONS = 24_000  # windows times context, between those two
 JACOBIANS = 150  # windows
 FILTER_LAGS = 8
+ROUGHNESS = 10  # times the miss on the data: the least scale for the response to perturbed inputs
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,9 @@ class Behaviour:
 
         changes = ((side.prediction_off - side.prediction) / self.output_steps for side in (model, own))
         off_data = compare_changes(*changes)
+        # A change can be no more exact than the two predictions that it lies between.
+        roughness = size((model.prediction - own.prediction) / self.output_steps)
+        off_data = replace(off_data, scale=max(off_data.scale, ROUGHNESS * roughness))
         metrics = self._prediction_metrics(own)
         metrics["prediction_off"] = off_data.agreement
         for name in ("jacobian", "jacobian_off"):

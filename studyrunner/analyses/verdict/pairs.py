@@ -43,12 +43,15 @@ class Pairs:
     def expected(self, hypothesis: Variant[Hypothesis]) -> Tensor | None:
         """The change (pair, scored position, output) that the donor's intermediates should make, if it is known."""
         predictor = Predictor(self.samples, hypothesis)
+        change: Tensor | None
         if predictor.reads_intermediates:
             windows = self.windows(predictor)
             change = self.formula(predictor, windows, self.donors) - self.formula(
                 predictor, windows, self.bases
             )
-        elif (change := self._under_donors_parameters(predictor)) is None:
+        else:
+            change = self._under_donors_parameters(predictor)
+        if change is None:
             return None
         return torch.where(self.counted[..., None], change / self.units, 0).nan_to_num(0, 0, 0)
 

@@ -17,7 +17,7 @@ DISAGREES = 0.7  # and below this, a no
 BEYOND_LINEAR = 0.6  # lower, as a discrete rule's truncation error weighs more in its nonlinear part
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
 LITTLE = 0.4  # and below this, a no
-SUFFICES = 0.9  # a formula that was free to fit the model has to come closer than a given one
+SUFFICES = 0.85  # a formula that was free to fit the model has to come closer than a given one
 INERT = 0.05  # an erasure this near to 0 changed nothing
 LEADS = 2 / 3
 SAME = 0.05  # rivals whose expectations differ by less are one algorithm
@@ -90,7 +90,14 @@ class Evidence:
     @property
     def steering(self) -> float:
         """The strength of the evidence from edits: the weakest part of the interchange or, without one, the erasure."""
-        return self.least(*STEERING) if "interchange" in self.metrics else self.least("erasure")
+        if "interchange" not in self.metrics:
+            return self.least("erasure")
+        parts = {name: self.metrics[name] for name in STEERING if name in self.metrics}
+        if "interchange_held" in parts and self.least(*RESPONSE) > parts["interchange_held"]:
+            parts["interchange_held"] = self.least(
+                *RESPONSE
+            )  # it responds as it should even with nothing held
+        return min(parts.values())
 
 
 @dataclass(frozen=True)
@@ -203,7 +210,8 @@ def _without_formula(evidence: Evidence) -> Decision:
         return Decision(
             "no", "intervention", f"{edit.capitalize()} has too little of the expected effect", edit_scores
         )
-    if not evidence.inferred and evidence.least("sufficiency") < SUFFICES and not evidence.steering >= AGREES:
+    erases_all = steers(evidence) and evidence.steering >= AGREES  # as if the output were nonlinear in them
+    if not evidence.inferred and evidence.least("sufficiency") < SUFFICES and not erases_all:
         return Decision(
             "no",
             "behaviour",

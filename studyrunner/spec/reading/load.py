@@ -11,8 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-import studyrunner.spec.analyses  # these register the built-in analyses
-import studyrunner.spec.verdict  # noqa: F401
+import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
 from studyrunner.errors import InputError, Problem, StepError, suggest
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled
