@@ -166,6 +166,7 @@ class _Positions(Scope):
         windows = self.evaluation.windows
         changes = {**windows.changes, **(unpacked(given, shapes) if shapes else {})}
         other = Evaluation(self.algorithm, replace(windows, changes=changes), self.evaluation.constants)
+        other.given = self.evaluation.given
         return other.at(self.positions).evaluate(quantity)
 
     def _recall(self, call: Node) -> Tensor:
