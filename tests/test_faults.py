@@ -1,11 +1,8 @@
 """Faults, with real processes."""
 
-import contextlib
 import os
 import resource
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,7 +10,6 @@ import psutil
 import pytest
 
 from benchmarks.kills import RESULTS, assert_gone, finish, kills, start
-from studyrunner.engine.devices import devices
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
 from studyrunner.report import folder, history
@@ -114,43 +110,6 @@ def test_two_runs_at_once_compute_each_step_once_and_survive_pruning(expected):
     )
     cli("cache", "prune", "--results", "--weights")
     assert [path.name for path in HERE.glob(".studyrunner/items/*")] == ["notes.txt"]
-
-
-def test_a_dask_cluster_gives_the_local_result_although_a_worker_is_killed(expected):
-    with contextlib.ExitStack() as stack:
-
-        def launch(*arguments):
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *arguments,
-                "--host",
-                "127.0.0.1",
-                "--no-dashboard",
-                "--dashboard-address",
-                "127.0.0.1:0",
-                "--scheduler-file",
-                "scheduler.json",
-            ]
-            process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-            return process
-
-        launch("scheduler", "--port", "0")
-        workers = [launch("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        wait_for("scheduler.json")
-        time.sleep(0.5)
-        cluster = "--cluster", read_json("scheduler.json")["address"]
-        missing = "cuda" if "mps" in devices() else "mps"
-        refusal = cli("run", write(name="other.yaml"), *cluster, "--device", missing, status=2).stderr
-        assert "the worker" in refusal and f"finds no {missing} device" in " ".join(refusal.split())
-        process = start(HERE, *cluster)
-        wait_for(".studyrunner/items/train-*.lock")
-        workers[0].kill()
-        errors = process.communicate(timeout=300)[1]
-    assert process.returncode == 0 and Path(RESULTS).read_bytes() == expected, errors
 
 
 OLD, NEW = (

@@ -16,6 +16,8 @@ from studyrunner.errors import StepError
 from studyrunner.report.drawing.tiles import Job
 from studyrunner.report.files import Drawn
 
+DRAWING = "studyrunner.report.drawing.figure"  # the module from which a figure's code is imported
+
 
 def _draw(job: Job) -> dict[str, bytes] | StepError:
     os.environ["MPLBACKEND"] = "agg"  # matplotlib refuses to load if the user's names one that it lacks
@@ -30,7 +32,7 @@ def _draw(job: Job) -> dict[str, bytes] | StepError:
 def _key(job: Job) -> str:
     drawn = job.figure.model_dump_json(include={"panels", "is_paired"})
     return "figure-" + digest(
-        fingerprint("studyrunner.report.drawing.figure"), drawn, job.palette, job.formats
+        fingerprint(DRAWING), drawn, job.palette, job.formats
     )
 
 

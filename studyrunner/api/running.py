@@ -6,7 +6,7 @@ import contextlib
 import os
 import platform
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -14,12 +14,14 @@ from pathlib import Path
 
 from studyrunner.api.assemble import assemble
 from studyrunner.api.outcome import Outcome
+from studyrunner.api.drawing import DRAWING
 from studyrunner.api.rendering import rendered
 from studyrunner.api.templates import checked_templates
+from studyrunner.engine.cluster import Cluster
 from studyrunner.engine.devices import devices
 from studyrunner.engine.dry_run import dry_run
 from studyrunner.engine.graph import Graph
-from studyrunner.engine.pools import Cluster, Pool
+from studyrunner.engine.pools import Pool
 from studyrunner.engine.progress import Progress, Silent
 from studyrunner.engine.schedule import execute
 from studyrunner.engine.step import Step
@@ -92,12 +94,17 @@ def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> 
     return graph, graph.steps(only)
 
 
-@contextlib.contextmanager
-def _pool(jobs: int | None, cluster: str | None, store: Store, device: str) -> Iterator[Pool]:
+def _local_pool(jobs: int | None, device: str) -> Pool:
     if jobs is not None and jobs < 1:
         raise InputError(Problem("must be at least 1", Place("--jobs")))
-    with contextlib.closing(Cluster(cluster, store.root, device) if cluster else Pool(jobs, device)) as pool:
-        yield pool
+    return Pool(jobs, device)
+
+
+def _cluster(address: str, wait: float | None, graph: Graph, store: Store) -> Pool:
+    if wait is not None and not wait > 0:
+        raise InputError(Problem("must be above 0", Place("--wait")))
+    modules = {DRAWING, *(module for step in graph.steps() for module in step.modules)}
+    return Cluster(address, store, modules, graph.device, wait)
 
 
 def _used_files(graph: Graph, store: Store) -> set[File]:
@@ -126,7 +133,7 @@ def plan(
     graph, steps = _graph(spec, _device(device), only, trust_code)
     checked_templates(spec.report.template)
     pending = [step for step in steps if not store.has(step.key)]
-    with _pool(jobs, None, store, graph.device) as pool:
+    with contextlib.closing(_local_pool(jobs, graph.device)) as pool:
         costs = dry_run(spec, pending, pool)
         planned = [
             PlannedStep(step.kind, step.part, step.name, False, cost.seconds, cost.bytes / 1e6)
@@ -147,6 +154,7 @@ def run(
     jobs: int | None = None,
     device: str = "cpu",
     cluster: str | None = None,
+    wait: float | None = None,
     only: Sequence[str] = (),
     trust_code: bool = False,
     progress: Progress | None = None,
@@ -161,11 +169,12 @@ def run(
     out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
     history.check_writable(out)
     templates = checked_templates(spec.report.template)
-    with store.lease(step.key for step in graph.steps()), _pool(jobs, cluster, store, graph.device) as pool:
+    pool = _cluster(cluster, wait, graph, store) if cluster else _local_pool(jobs, graph.device)
+    with contextlib.closing(pool), store.lease(step.key for step in graph.steps()):
         pending = [step for step in steps if not store.has(step.key)]
         if pending:
             progress.phase("Dry run: each step on a few trajectories")
-        execution = execute(pending, dry_run(spec, pending, pool), store, pool, progress)
+        execution = execute(steps, dry_run(spec, pending, pool), store, pool, progress)
         progress.phase("Writing the report")
         record = RunRecord(
             format=FORMAT,

@@ -58,6 +58,13 @@ def run(
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
     ] = None,
+    wait: Annotated[
+        float | None,
+        typer.Option(
+            metavar="MINUTES",
+            help="How long a cluster may have no worker. By default 10, and no limit for the first.",
+        ),
+    ] = None,
     only: Only = None,
     trust_code: Trust = False,
     check: Annotated[
@@ -71,7 +78,7 @@ def run(
     with progress() as shown:
         outcome = studyrunner.run(
             study, out=out_dir, cache=cache, set=sets or (), profile=profile, jobs=jobs, device=device, cluster=cluster,
-            only=only or (), trust_code=trust_code, progress=shown,
+            wait=wait, only=only or (), trust_code=trust_code, progress=shown,
         )  # fmt: skip
     results, steps = outcome.report.results, outcome.report.run.steps
     for remark in outcome.remarks:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import heapq
 import itertools
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class _Job(Generic[T]):
     tag: T
     call: Callable[[], Any]
     priority: float
+    accept: Callable[[Any], bool]
     tries: int = 0
 
 
@@ -34,9 +36,16 @@ class JobQueue(Generic[T]):
         self._waiting: list[tuple[float, int, _Job[T]]] = []
         self._running: dict[Future[Any], _Job[T]] = {}
 
-    def add(self, tag: T, call: Callable[[], Any], priority: float = 0) -> None:
-        """Queue `call`, which must pickle. Higher priorities start first, and equal ones in order."""
-        self._push(_Job(tag, call, priority))
+    def add(
+        self,
+        tag: T,
+        call: Callable[[], Any],
+        priority: float = 0,
+        accept: Callable[[Any], bool] = lambda result: True,
+    ) -> None:
+        """Queue `call`, which must pickle. Higher priorities start first, and equal ones in order.
+        A job whose result does not pass `accept` is tried again too; its last result stands."""
+        self._push(_Job(tag, call, priority, accept))
 
     def _push(self, job: _Job[T]) -> None:
         heapq.heappush(self._waiting, (-job.priority, next(self._order), job))
@@ -45,25 +54,27 @@ class JobQueue(Generic[T]):
         """Each job's tag and result as it ends; the result is a StepError if its worker was lost every time.
         `tick` gets the tags of the running jobs, at least twice a second."""
         while self._waiting or self._running:
+            self._pool.watch()
             while self._waiting and len(self._running) < self._pool.size:
                 job = heapq.heappop(self._waiting)[2]
                 job.tries += 1
                 self._running[self._pool.submit(job.call)] = job
             tick([job.tag for job in self._running.values()])
+            if not self._running:  # the pool has no worker just now
+                time.sleep(TICK_SECONDS)
             for future in wait(self._running, TICK_SECONDS, FIRST_COMPLETED).done:
                 job, error = self._running.pop(future), future.exception()
-                if error is None:
-                    yield job.tag, future.result()
-                elif job.tries < TRIES:
+                succeeded = error is None and job.accept(future.result())
+                if not succeeded and job.tries < TRIES:
                     self._push(job)
                 else:
-                    yield job.tag, _lost(error)
+                    yield job.tag, future.result() if error is None else _lost(error, self._pool)
 
 
-def _lost(error: BaseException) -> StepError:
+def _lost(error: BaseException, pool: Pool) -> StepError:
     """Faults in a step come back as results, so an exception is about its worker."""
-    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":  # the latter is Dask's
-        return StepError(f"its worker died {TRIES} times; is memory short? Try fewer --jobs")
+    if isinstance(error, BrokenExecutor):
+        return StepError(f"its worker died {TRIES} times; is memory short? {pool.advice}")
     return StepError(f"it could not be run on a worker: {type(error).__name__}: {error}")
 
 

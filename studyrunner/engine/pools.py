@@ -1,32 +1,30 @@
-"""Where tasks run: single-threaded local processes, or a Dask cluster."""
+"""Where jobs run: single-threaded local processes."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
 from studyrunner.engine import worker
-from studyrunner.engine.devices import devices
 from studyrunner.engine.groups import WORKER_BYTES
-from studyrunner.engine.keys import fingerprint
-from studyrunner.errors import InputError
 
+# By default glibc would hand each step's tensors back to the system, and fault them in again at the next.
+MMAP_THRESHOLD, TRIM_THRESHOLD = 32 * 2**20, 256 * 2**20
 ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")} | {
-    # glibc would hand each step's tensors back to the system, and fault them in again at the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
+    "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take importing torch for a leak, and restart
 }
 
 
 class Pool:
     """Local processes, started when first needed. Each has an executor of its own, so that a death
-    takes only its own task along. Submit at most `size` tasks at a time."""
+    takes only its own job along. Submit at most `size` jobs at a time."""
+
+    advice = "Try fewer --jobs"  # when workers are short of memory
 
     def __init__(self, jobs: int | None = None, device: str = "cpu") -> None:
         self.jobs, self.device = jobs, device
@@ -34,6 +32,7 @@ class Pool:
 
     @property
     def size(self) -> int:
+        """How many jobs can run at once."""
         if self.jobs is None:
             import loky
 
@@ -47,6 +46,7 @@ class Pool:
         return self.jobs
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
+        """The future of `function(*args)` on a free worker."""
         import loky
 
         for executor in [executor for executor, future in self.slots.items() if future.done()]:
@@ -62,74 +62,12 @@ class Pool:
         self.slots[executor] = executor.submit(function, *args)
         return self.slots[executor]
 
+    def watch(self) -> bool:
+        """Whether any worker can work. Call it often, and before `submit`; it raises if waiting is useless."""
+        return True
+
     def close(self) -> None:
+        """Stop the workers, whatever they are doing."""
         for executor in self.slots:
             with contextlib.suppress(ProcessLookupError):
                 executor.shutdown(kill_workers=True)
-
-
-def _worker_state(token: str) -> tuple[bool, str]:
-    return Path(token).exists(), fingerprint("studyrunner.engine.graph")
-
-
-class Cluster(Pool):
-    def __init__(self, address: str, store: Path, device: str = "cpu") -> None:
-        self.device = device
-        try:
-            from distributed import Client
-        except ImportError:
-            raise InputError(
-                '--cluster needs Dask. Install studyrunner with its extra: pip install ".[cluster]"'
-            ) from None
-        try:
-            self.client = Client(address, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        try:
-            self._check(store)
-        except BaseException:
-            self.close()
-            raise
-        self.executor = self.client.get_executor(pure=False)
-
-    def _check(self, store: Path) -> None:
-        token = store / f"{uuid.uuid4().hex}.token"
-        token.touch()
-        try:
-            self.client.wait_for_workers(1, timeout=600)
-            states = self.client.run(_worker_state, str(token))
-            found = {} if self.device == "cpu" else self.client.run(devices)
-        except TimeoutError:
-            raise InputError("no worker joined the cluster within ten minutes") from None
-        except Exception as error:
-            raise InputError(
-                f"the workers cannot run this studyrunner ({error}). Install the same version there"
-            ) from None
-        finally:
-            token.unlink()
-        threads = self.client.nthreads()
-        for address, (sees_store, versions) in states.items():
-            if not sees_store:
-                raise InputError(
-                    f"the worker {address} does not see the store {store}. Put --cache on a shared disk"
-                )
-            if versions != _worker_state("")[1]:
-                raise InputError(
-                    f"the worker {address} has another version of studyrunner or of its libraries"
-                )
-            if self.device not in found.get(address, [self.device]):
-                raise InputError(f"the worker {address} finds no {self.device} device")
-            if threads.get(address, 1) > 1:
-                raise InputError(
-                    f"the worker {address} has several threads, which would share torch's random state. Start it with --nthreads 1"
-                )
-
-    @property
-    def size(self) -> int:
-        return max(1, len(self.client.nthreads()))
-
-    def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
-        return self.executor.submit(function, *args)
-
-    def close(self) -> None:
-        self.client.close()

@@ -13,7 +13,7 @@ from studyrunner.engine.jobs import JobQueue
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.progress import Progress
 from studyrunner.engine.step import Cost, Step
-from studyrunner.engine.store import Store
+from studyrunner.engine.store import LOST, Store
 from studyrunner.errors import StepError
 from studyrunner.grouping import grouped
 from studyrunner.results.records import StepRecord
@@ -24,6 +24,7 @@ class Execution:
     """What became of a study's steps, whether they ran, failed or were cached."""
 
     store: Store
+    asked: set[str]  # the keys of the steps that the run was to have
     _records: dict[str, StepRecord] = field(default_factory=dict)
     _substitutes: dict[str, Step] = field(default_factory=dict)  # that ran in a step's place, by its key
 
@@ -43,16 +44,25 @@ class Execution:
         return self._records[step.key].error if step.key in self._records else None
 
     def stored(self, steps: Mapping[Any, Step]) -> dict[Any, Any]:
-        """What the store holds for these steps besides arrays, under the same names. Gaps are left out."""
-        keys = {name: self._substitutes.get(step.key, step).key for name, step in steps.items()}
-        return {name: self.store.meta(key) for name, key in keys.items() if self.store.has(key)}
+        """What the store holds for these steps besides arrays, under the same names. Steps that failed or were
+        not asked for may be missing; for any other, that is an error."""
+        found = {}
+        for name, step in steps.items():
+            key = self._substitutes.get(step.key, step).key
+            expected = step.key in self.asked and not self.failure(step)
+            if expected or self.store.has(key):
+                found[name] = self.store.meta(key)
+        return found
 
 
 def execute(
-    pending: Sequence[Step], costs: Mapping[str, Cost], store: Store, pool: Pool, progress: Progress
+    steps: Sequence[Step], costs: Mapping[str, Cost], store: Store, pool: Pool, progress: Progress
 ) -> Execution:
-    """Run the steps, those with one key once. A failure stops only the steps that need what failed."""
-    return _Scheduler(pending, costs, store, pool, progress).run()
+    """Run the steps that have `costs`, those with one key once; the others are cached. A failure stops only
+    the steps that need what failed."""
+    execution = Execution(store, {step.key for step in steps})
+    _Scheduler([step for step in steps if step.key in costs], costs, execution, pool, progress).run()
+    return execution
 
 
 @dataclass(eq=False)
@@ -60,26 +70,27 @@ class _Task:
     steps: Sequence[Step]
     seconds: float
     waits_for: set[str]
-    sent: dict[Step, Step] = field(
-        default_factory=dict
-    )  # for each step that can run, itself or its substitute
-
-    @property
-    def name(self) -> str:
-        first, *others = self.sent
-        return f"{first.kind} {first.name}" + (f" and {len(others)} more" if others else "")
+    # For each step that can run: itself or its substitute, and its record once it has run.
+    sent: dict[Step, Step] = field(default_factory=dict)
+    records: dict[Step, StepRecord] = field(default_factory=dict)
+    position: int = 0  # in `sent`, of the step that was last seen running
 
 
-def _failed(step: Step, why: str | None) -> StepRecord:
+def _untimed(step: Step, why: str | None) -> StepRecord:
     return StepRecord(kind=step.kind, name=step.name, cached=False, seconds=0, error=why)
 
 
 class _Scheduler:
     def __init__(
-        self, pending: Sequence[Step], costs: Mapping[str, Cost], store: Store, pool: Pool, progress: Progress
+        self,
+        pending: Sequence[Step],
+        costs: Mapping[str, Cost],
+        execution: Execution,
+        pool: Pool,
+        progress: Progress,
     ) -> None:
-        self.store, self.progress = store, progress
-        self.execution, self.queue = Execution(store), JobQueue[_Task](pool)
+        self.store, self.costs, self.progress = execution.store, costs, progress
+        self.execution, self.queue = execution, JobQueue[_Task](pool)
         steps = {step.key: step for step in pending}
         self.tasks = [
             _Task(
@@ -96,20 +107,30 @@ class _Scheduler:
             for key in task.waits_for:
                 self.dependants[key].append(task)
 
-    def run(self) -> Execution:
+    def run(self) -> None:
         for task in [task for task in self.tasks if not task.waits_for]:
             self._start(task)
-        for task, records in self.queue.results(self._show):
-            if isinstance(records, StepError):  # its worker was lost, perhaps after some of the steps
-                records = [
-                    _failed(step, None if self.store.has(step.key) else str(records))
-                    for step in task.sent.values()
-                ]
+        for task, result in self.queue.results(self._show):
             self.done += task.seconds
-            for (step, sent), record in zip(task.sent.items(), records, strict=True):
+            for step, sent in task.sent.items():
+                record = task.records.get(step) or self._unconfirmed(sent, result)
                 self.progress.finished(record)
                 self._finish(step, record, sent)
-        return self.execution
+
+    def _confirm(self, task: _Task, records: list[StepRecord]) -> bool:
+        """Keep the records of steps that failed or whose results this machine sees. Returns whether that is all."""
+        reported = list(zip(task.sent.items(), records, strict=True))
+        all_seen = self.store.wait_for(sent.key for (_, sent), record in reported if not record.error)
+        for (step, sent), record in reported:
+            if all_seen or record.error or self.store.has(sent.key):
+                task.records.setdefault(step, record)
+        return all_seen
+
+    def _unconfirmed(self, step: Step, result: object) -> StepRecord:
+        """If the task's worker was lost, that may have been after this step."""
+        if self.store.has(step.key):
+            return _untimed(step, None)
+        return _untimed(step, str(result) if isinstance(result, StepError) else LOST)
 
     def _start(self, task: _Task) -> None:
         """Queue a task that waits for nothing more. Its steps that lack an input fail as that input did."""
@@ -118,10 +139,10 @@ class _Scheduler:
             if runnable := step.despite(failures) if failures else step:
                 task.sent[step] = runnable
             else:
-                self._finish(step, _failed(step, next(iter(failures.values()))))
+                self._finish(step, _untimed(step, next(iter(failures.values()))))
         if task.sent:
             call = functools.partial(worker.perform, list(task.sent.values()), self.store)
-            self.queue.add(task, call, priority=task.seconds)
+            self.queue.add(task, call, priority=task.seconds, accept=functools.partial(self._confirm, task))
         else:
             self.done += task.seconds
 
@@ -133,5 +154,19 @@ class _Scheduler:
                 self._start(dependant)
 
     def _show(self, running: list[_Task]) -> None:
-        partly = sum(task.seconds * self.store.progress(task.steps[0].key) for task in running)
-        self.progress.advance(self.done + partly, self.total, [task.name for task in running])
+        states = [self._state(task) for task in running]
+        done = self.done + sum(seconds for _, seconds in states)
+        self.progress.advance(done, self.total, [name for name, _ in states])
+
+    def _state(self, task: _Task) -> tuple[str, float]:
+        """The name of what a task is running now, and the estimated seconds of its work that are done."""
+        steps, sent = list(task.sent), list(task.sent.values())
+        shares = ((index, self.store.progress(sent[index].key)) for index in range(task.position, len(sent)))
+        task.position, share = next((pair for pair in shares if pair[1] is not None), (task.position, 0.0))
+        first, *beside = next(iter(steps[0].batches(steps[task.position :])))
+        before, now = (
+            sum(self.costs[step.key].seconds for step in some)
+            for some in (steps[: task.position], [first, *beside])
+        )
+        name = f"{first.kind} {first.name}" + (f" and {len(beside)} more" if beside else "")
+        return name, before + now * (share or 0)

@@ -17,11 +17,14 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from studyrunner.errors import InputError
+from studyrunner.errors import InputError, StepError
 
 _OURS = re.compile(
     r"(?P<key>(?P<kind>[a-z]+)-[0-9a-f]{32})\.(?P<suffix>npz|lock|progress|checkpoint\.npz|[0-9a-f]{32}\.tmp)"
 )
+
+LOST = "a result was stored but cannot be found. Is the store on a disk that every machine sees? Run again"
+PATIENCE_SECONDS = 10  # for an item that another machine has stored to show on this one
 
 
 class Store:
@@ -43,14 +46,31 @@ class Store:
         except Exception:  # damage can break a zip reader in any way; all of them mean "compute it again"
             return False
 
+    def wait_for(self, keys: Iterable[str]) -> bool:
+        """Whether items that have just been stored are all there. A network disk may go on answering from an
+        earlier look, so this asks again for some seconds."""
+        missing, deadline = list(keys), time.monotonic() + PATIENCE_SECONDS
+        while (missing := [key for key in missing if not self.has(key)]) and time.monotonic() < deadline:
+            time.sleep(0.1)
+            with contextlib.suppress(OSError):
+                os.scandir(self.items).close()  # opening the folder makes NFS ask its server again
+        return not missing
+
+    def _open(self, key: str) -> Any:
+        with contextlib.suppress(FileNotFoundError):
+            return np.load(self.path(key), allow_pickle=False)
+        if not self.wait_for([key]):
+            raise StepError(LOST)
+        return np.load(self.path(key), allow_pickle=False)
+
     def meta(self, key: str) -> Any:
         """The item's JSON."""
-        with np.load(self.path(key), allow_pickle=False) as archive:
+        with self._open(key) as archive:
             return json.loads(archive["meta"].tobytes())
 
     def arrays(self, key: str) -> dict[str, np.ndarray]:
         """The item's arrays, by name."""
-        with np.load(self.path(key), allow_pickle=False) as archive:
+        with self._open(key) as archive:
             return {name.removeprefix("array."): archive[name] for name in archive.files if name != "meta"}
 
     def save(self, key: str, meta: Any, arrays: Mapping[str, np.ndarray] | None = None) -> None:
@@ -71,13 +91,15 @@ class Store:
         return FileLock(self.path(key, "lock"))
 
     def report_progress(self, key: str, share: float) -> None:
+        """Tell the scheduler that a step is running, and what share of it is done."""
         self.path(key, "progress").write_text(f"{share:.4f}")
 
-    def progress(self, key: str) -> float:
+    def progress(self, key: str) -> float | None:
+        """The share of the step that is done; None unless it is running."""
         try:
-            return float(self.path(key, "progress").read_text())
-        except (OSError, ValueError):  # not started, or caught while being written
-            return 0.0
+            return float(self.path(key, "progress").read_text() or 0)  # empty while it is being written
+        except (OSError, ValueError):
+            return None
 
     @contextlib.contextmanager
     def lease(self, keys: Iterable[str]) -> Iterator[None]:
@@ -121,7 +143,7 @@ class Store:
     def prune(self, days: float = 0, *, results: bool = False, weights: bool = False) -> int:
         """Remove simulations, figures and leftovers that no running study needs and none has used for `days`.
         Analyses' `results` and trained `weights`, checkpoints too, go only if asked. Returns the bytes freed."""
-        removable = {"simulate": True, "figure": True, "train": weights}
+        removable = {"simulate": True, "figure": True, "token": True, "train": weights}
         if not self.leases.is_dir():
             return 0
         freed, needed = 0, set()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
+import platform
 import re
 import signal
 import sys
@@ -22,6 +24,7 @@ from studyrunner.engine.step import Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.results.records import StepRecord
+from studyrunner.spec.source import library_version
 
 
 def start(parent: int) -> None:
@@ -63,6 +66,13 @@ def peak_mb() -> float | None:
     )
 
 
+@functools.cache
+def machine() -> str:
+    """What this process runs on, without its host's name."""
+    libraries = ", ".join(f"{name} {library_version(name)}" for name in ("studyrunner", "torch", "numpy"))
+    return f"{platform.system()} {platform.machine()}, python {platform.python_version()}, {libraries}"
+
+
 def perform(task: Sequence[Step], store: Store) -> list[StepRecord]:
     """Run those of the task's steps that are not stored. Returns a record for each step, in order."""
     inputs = Inputs.stored(store)
@@ -73,12 +83,14 @@ def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[
     began, wanted = time.perf_counter(), batch
     errors: dict[Step, StepError] = {}
     try:
-        with contextlib.ExitStack() as locks:
+        with contextlib.ExitStack() as held:
             for key in sorted(step.key for step in batch):  # in one order, so that two runs cannot deadlock
-                locks.enter_context(store.lock(key))
+                held.enter_context(store.lock(key))
             # Another run may have computed some while this one waited.
             if wanted := [step for step in batch if not store.has(step.key)]:
                 _check_code(wanted)
+                held.callback(store.path(wanted[0].key, "progress").unlink, missing_ok=True)
+                store.report_progress(wanted[0].key, 0)
                 errors.update(batch[0].run_batch(wanted, _Guarded(store, wanted), inputs))
     except Exception as error:
         errors = {step: explain(error) for step in wanted if not store.has(step.key)} | errors
@@ -89,6 +101,7 @@ def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[
             cached=step not in wanted,
             seconds=round((time.perf_counter() - began) / len(batch), 3),
             peak_mb=peak_mb(),
+            ran_on=machine() if step in wanted else None,
             error=_without_folders(errors[step]) if step in errors else None,
         )
         for step in batch

@@ -128,6 +128,7 @@ class StepRecord(Record):
     cached: bool
     seconds: float
     peak_mb: float | None = None
+    ran_on: str | None = None  # the system and versions of its worker
     error: str | None = None
 
 
