@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from studyrunner.api.rendering import render as render
     from studyrunner.api.running import plan as plan
     from studyrunner.api.running import run as run
+    from studyrunner.api.sites import find_sites as find_sites
     from studyrunner.api.starting import new as new
     from studyrunner.errors import InputError as InputError
     from studyrunner.spec.reading.load import load_study as load_study
@@ -26,6 +27,7 @@ _HOMES = {
     "render": "api.rendering",
     "plan": "api.running",
     "run": "api.running",
+    "find_sites": "api.sites",
     "new": "api.starting",
     "InputError": "errors",
     "load_study": "spec.reading.load",

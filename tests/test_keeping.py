@@ -17,7 +17,7 @@ from studyrunner.engine.store import Store
 from studyrunner.errors import InputError
 from studyrunner.report import folder, history, inputs
 from studyrunner.results.claims import judge
-from studyrunner.results.records import Measured
+from studyrunner.results.records import SampledMetric
 from tests.helpers import ROOT, computed, study, write
 
 OUT, PREVIOUS = Path("out"), Path("out.previous")
@@ -194,7 +194,7 @@ def test_close_values_of_a_sweep_are_distinct_models_and_claims_tell_them_apart(
     assert tuple(part.trained.model.spec.training.lr for part in parts) == values
     assert [part.trained.model.label for part in parts] == [f"small (lr={value})" for value in values]
     metrics = [
-        Measured(
+        SampledMetric(
             analysis="fit",
             metric="mse",
             where={"model": "small", "lr": value},

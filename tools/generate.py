@@ -25,7 +25,7 @@ def keys(declared, skip=()):
                 "required" if field.is_required() else "" if empty else f"`{str(field.default).lower()}`"
             )
             among = f" One of {', '.join(choices)}." * bool(choices)
-            rows.append(f"| `{name}` | {default} | {field.description}{among} |")
+            rows.append(f"| `{field.alias or name}` | {default} | {field.description}{among} |")
     return ["| key | default | meaning |", "|---|---|---|", *rows, ""] if rows else []
 
 

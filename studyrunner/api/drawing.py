@@ -31,9 +31,7 @@ def _draw(job: Job) -> dict[str, bytes] | StepError:
 
 def _key(job: Job) -> str:
     drawn = job.figure.model_dump_json(include={"panels", "is_paired"})
-    return "figure-" + digest(
-        fingerprint(DRAWING), drawn, job.palette, job.formats
-    )
+    return "figure-" + digest(fingerprint(DRAWING), drawn, job.palette, job.formats)
 
 
 def draw_all(jobs: Mapping[str, Job], pool: Pool, store: Store | None = None) -> Drawn:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from studyrunner.api.in_memory import Staged
+from studyrunner.api.notebook import framed
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.step import Inputs
 from studyrunner.engine.store import Store
@@ -94,6 +96,8 @@ class Outcome:
     _graph: Graph | None = None
     _store: Store | None = None
     page_problems: tuple[str, ...] = ()  # templates that failed, and figures that could not be drawn
+    _staged: Staged | None = None  # keeps a live module's file for `model`
+    _page: bytes | None = None  # report.html, which a later run may replace in the folder
 
     def __repr__(self) -> str:
         results = self.report.results
@@ -117,6 +121,10 @@ class Outcome:
             for s in self.report.results.skills
         ]
         return _frame(rows, ("mse", "baseline", "value", "low", "high", "reason"))
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the report."""
+        return framed((self._page or (self.folder / "report.html").read_bytes()).decode())
 
     @property
     def failures(self) -> list[str]:

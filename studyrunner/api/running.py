@@ -6,15 +6,18 @@ import contextlib
 import os
 import platform
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from studyrunner.api.assemble import assemble
-from studyrunner.api.outcome import Outcome
 from studyrunner.api.drawing import DRAWING
+from studyrunner.api.in_memory import Staged
+from studyrunner.api.notebook import default_progress
+from studyrunner.api.outcome import Outcome
 from studyrunner.api.rendering import rendered
 from studyrunner.api.templates import checked_templates
 from studyrunner.engine.cluster import Cluster
@@ -22,7 +25,7 @@ from studyrunner.engine.devices import devices
 from studyrunner.engine.dry_run import dry_run
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.pools import Pool
-from studyrunner.engine.progress import Progress, Silent
+from studyrunner.engine.progress import Progress
 from studyrunner.engine.schedule import execute
 from studyrunner.engine.step import Step
 from studyrunner.engine.store import Store
@@ -30,7 +33,7 @@ from studyrunner.errors import InputError, Place, Problem, suggest
 from studyrunner.report import history
 from studyrunner.report.formats import stored_files
 from studyrunner.report.inputs import InputFiles
-from studyrunner.results.records import FORMAT, RunRecord
+from studyrunner.results.records import FORMAT, RunRecord, StepRecord
 from studyrunner.spec.files import File
 from studyrunner.spec.models import Python
 from studyrunner.spec.plugins import UNTRUSTED
@@ -84,7 +87,8 @@ def _graph(study: Study, device: str, only: Sequence[str], trust_code: bool) -> 
         if n not in study.written("analyses")
     ]
     for model in study.models:
-        if isinstance(model.spec.architecture, Python) and not trust_code:
+        architecture = model.spec.architecture
+        if isinstance(architecture, Python) and architecture.build and not trust_code:
             problems.append(
                 study.document.problem(("models", model.name, "architecture", "build"), UNTRUSTED)
             )
@@ -117,8 +121,25 @@ def _used_files(graph: Graph, store: Store) -> set[File]:
     return files
 
 
+def _run_record(started: datetime, seconds: float, device: str, steps: list[StepRecord]) -> RunRecord:
+    libraries = {name: version(name) for name in ("studyrunner", "torch", "numpy", "scipy")}
+    return RunRecord(
+        format=FORMAT,
+        started=started.isoformat(timespec="seconds"),
+        seconds=round(seconds, 2),
+        versions={"python": platform.python_version()} | libraries,
+        hardware={
+            "system": platform.system(),
+            "machine": platform.machine(),
+            "cores": os.cpu_count() or 1,
+            "device": device,
+        },
+        steps=steps,
+    )
+
+
 def plan(
-    study: str | Path,
+    study: str | Path | Mapping[str, Any],
     *,
     cache: str | Path = CACHE,
     set: Sequence[str] = (),
@@ -128,8 +149,9 @@ def plan(
     only: Sequence[str] = (),
     trust_code: bool = False,
 ) -> Plan:
-    """Try every step on a few trajectories, and estimate what a run would take. Writes nothing."""
-    spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
+    """Try every step on a few trajectories, and estimate what a run would take. Keeps nothing."""
+    staged = Staged(study)
+    spec, store = load_study(staged.source, profile, set, trust_code), Store(Path(cache))
     graph, steps = _graph(spec, _device(device), only, trust_code)
     checked_templates(spec.report.template)
     pending = [step for step in steps if not store.has(step.key)]
@@ -145,7 +167,7 @@ def plan(
 
 
 def run(
-    study: str | Path,
+    study: str | Path | Mapping[str, Any],
     *,
     out: str | Path | None = None,
     cache: str | Path = CACHE,
@@ -159,39 +181,31 @@ def run(
     trust_code: bool = False,
     progress: Progress | None = None,
 ) -> Outcome:
-    """Run what is not cached and write the report. The arguments are the command's options.
+    """Run what is not cached and write the report. `study` is a file, a bundled study's name or a dict; the
+    other arguments are the command's options.
 
     Raises InputError for bad input. Steps that fail do not raise: they are in the outcome's `failures`.
     """
-    began, started, progress = time.perf_counter(), datetime.now(UTC), progress or Silent()
-    spec, store = load_study(study, profile, set, trust_code), Store(Path(cache))
+    began, started, store = time.perf_counter(), datetime.now(UTC), Store(Path(cache))
+    staged = Staged(study, store.root if cluster else None)
+    spec = load_study(staged.source, profile, set, trust_code)
     graph, steps = _graph(spec, _device(device, bool(cluster)), only, trust_code)
     out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
     history.check_writable(out)
     templates = checked_templates(spec.report.template)
     pool = _cluster(cluster, wait, graph, store) if cluster else _local_pool(jobs, graph.device)
-    with contextlib.closing(pool), store.lease(step.key for step in graph.steps()):
+    shown = contextlib.nullcontext(progress) if progress else default_progress()
+    with contextlib.closing(pool), store.lease(step.key for step in graph.steps()), shown as progress:
         pending = [step for step in steps if not store.has(step.key)]
         if pending:
             progress.phase("Dry run: each step on a few trajectories")
         execution = execute(steps, dry_run(spec, pending, pool), store, pool, progress)
         progress.phase("Writing the report")
-        record = RunRecord(
-            format=FORMAT,
-            started=started.isoformat(timespec="seconds"),
-            seconds=round(time.perf_counter() - began, 2),
-            versions={"python": platform.python_version()}
-            | {name: version(name) for name in ("studyrunner", "torch", "numpy", "scipy")},
-            hardware={
-                "system": platform.system(),
-                "machine": platform.machine(),
-                "cores": os.cpu_count() or 1,
-                "device": graph.device,
-            },
-            steps=[execution.record(step) for step in steps],
+        record = _run_record(
+            started, time.perf_counter() - began, graph.device, [execution.record(step) for step in steps]
         )
-        inputs = InputFiles(spec, _used_files(graph, store), out)
+        inputs = InputFiles(spec, _used_files(graph, store), out, staged.folder)
         report = assemble(graph, execution, record, inputs.study_yaml(), templates)
         files, problems = rendered(report, pool, store)
         history.replace_report(out, files | stored_files(report) | inputs.files)
-    return Outcome(report, out, graph, store, tuple(problems))
+    return Outcome(report, out, graph, store, tuple(problems), staged, files["report.html"])

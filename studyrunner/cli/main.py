@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 
 import studyrunner
-from studyrunner.cli.terminal import duration, err, out, progress, say, table
+from studyrunner.cli.terminal import err, out, progress, say, table
+from studyrunner.engine.progress import duration
 from studyrunner.errors import InputError, StepError
 
 FAILED, BAD_INPUT, CHECK = 1, 2, 3

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from studyrunner.engine.progress import Pace, duration
 from studyrunner.errors import printable
 
 if TYPE_CHECKING:
@@ -29,10 +30,12 @@ _STYLES = {
 
 
 def say(console: Console, message: object, style: str = "") -> None:
+    """Print a line as it is, unwrapped."""
     console.print(Text(printable(message), style), soft_wrap=True)
 
 
 def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> None:
+    """Print a table on standard output, with statuses and verdicts in colour."""
     shown = Table(
         title=Text(title, "bold"),
         caption=Text(caption),
@@ -47,28 +50,17 @@ def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], 
     (out if out.is_terminal else Console(width=160)).print(shown)
 
 
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
 class Lines:
     """Progress as plain lines, for logs."""
 
     def __init__(self) -> None:
-        self.began, self.printed, self.status, self.share = 0.0, time.monotonic(), "", 0.0
+        self.pace, self.printed = Pace(), time.monotonic()
 
     def phase(self, text: str) -> None:
         say(err, text)
 
     def advance(self, done: float, total: float, running: list[str]) -> None:
-        now = time.monotonic()
-        self.began = self.began or now
-        self.share = done / total if total else 1
-        # The dry run's estimates are corrected by the pace so far, which needs a few seconds to show.
-        left = (now - self.began) * (1 / self.share - 1) if min(done, now - self.began) > 2 else None
-        self.status = f"{self.share:.0%}" + (f", about {duration(left)} left" if left is not None else "")
+        self.pace.update(done, total)
         self.show(running)
 
     def show(self, running: list[str]) -> None:
@@ -77,7 +69,7 @@ class Lines:
 
     def line(self, text: str) -> None:
         self.printed = time.monotonic()
-        say(err, f"[{self.status}] {text}")
+        say(err, f"[{self.pace}] {text}")
 
     def finished(self, record: StepRecord) -> None:
         if record.error:
@@ -87,6 +79,8 @@ class Lines:
 
 
 class Bar(Lines):
+    """Progress as one line that is redrawn, for a terminal."""
+
     def __init__(self) -> None:
         from rich import progress
 
@@ -103,12 +97,13 @@ class Bar(Lines):
         self.display.update(self.task, description=text)
 
     def show(self, running: list[str]) -> None:
-        text = printable(f"{self.status}  {'; '.join(running)}")[: max(20, err.width - 30)]
-        self.display.update(self.task, description=text, total=1.0001, completed=self.share)
+        text = printable(f"{self.pace}  {'; '.join(running)}")[: max(20, err.width - 30)]
+        self.display.update(self.task, description=text, total=1.0001, completed=self.pace.share)
 
 
 @contextlib.contextmanager
 def progress() -> Iterator[Lines]:
+    """The kind of progress that suits standard error."""
     if err.is_terminal:
         with (bar := Bar()).display:
             yield bar

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+import time
+from typing import TYPE_CHECKING, Protocol
 
-from studyrunner.results.records import StepRecord
+if TYPE_CHECKING:  # every command imports this module
+    from studyrunner.results.records import StepRecord
 
 
 class Progress(Protocol):
@@ -31,3 +33,29 @@ class Silent:
 
     def finished(self, record: StepRecord) -> None:
         pass
+
+
+def duration(seconds: float) -> str:
+    """A time in the unit that suits it."""
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Pace:
+    """The `share` of a run that is done, and the time that is left. As text, both."""
+
+    def __init__(self) -> None:
+        self.share, self._began = 0.0, 0.0
+        self._left: float | None = None
+
+    def update(self, done: float, total: float) -> None:
+        """Take what `Progress.advance` was told."""
+        now = time.monotonic()
+        self._began = self._began or now
+        self.share, elapsed = done / total if total else 1, now - self._began
+        # The dry run's estimates are corrected by the pace so far, which needs a few seconds to show.
+        self._left = elapsed * (1 / self.share - 1) if min(done, elapsed) > 2 else None
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%}" + ("" if self._left is None else f", about {duration(self._left)} left")

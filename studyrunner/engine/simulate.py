@@ -55,7 +55,7 @@ class Simulate(Step):
     @functools.cached_property
     def whole_system(self) -> str:
         """A hash of all of the system, for steps that may evaluate any of its names."""
-        return digest(self.system.settings())
+        return digest(_without_file(self.system))
 
     @property
     def family(self) -> Hashable:
@@ -70,7 +70,11 @@ class Simulate(Step):
         return self.system.data_files()
 
     def settings(self) -> Any:
-        return self.part, self.split, self.pruned.settings(), self.columns
+        # Of an NPZ file, only the arrays that it reads count. A file's name never does.
+        content = [
+            file.arrays.get(header, file.digest) for file in self.files for header in self.columns.values()
+        ]
+        return self.part, self.split, _without_file(self.pruned), self.columns, content
 
     def run(self, store: Store, inputs: Inputs) -> None:
         data = trajectories(self)
@@ -95,6 +99,11 @@ class Simulate(Step):
         held = sum(array.nbytes for array in data.arrays().values())
         # A small batch is mostly overhead, so time grows far more slowly than the count.
         return data, Cost((time.perf_counter() - began) * max(1, ratio / 60), 100e6 + 4 * held * ratio)
+
+
+def _without_file(system: System) -> Any:
+    settings = system.settings()
+    return settings | {"data": settings["data"] | {"path": None}} if system.data else settings
 
 
 def trajectories(step: Simulate, most: int | None = None) -> Trajectories:

@@ -125,7 +125,7 @@ class _Comparison:
             targets = step.expand(steps, len(network.predicted)) + 1
         # A model that is trained on its last position alone may look ahead before that.
         counted = step >= (steps - 1 if network.model.last_only else 0)
-        cuts = _spread_cuts(targets[counted[:, 0]].unique())
+        cuts = spread_cuts(targets[counted[:, 0]].unique())
         for some in cuts.split(batch):
             cut = some[torch.arange(batch) % len(some), None, None]
             windows = torch.where(inputs >= cut, self.other, self.obs)
@@ -140,7 +140,7 @@ class _Comparison:
         return False
 
 
-def _spread_cuts(cuts: Tensor) -> Tensor:
+def spread_cuts(cuts: Tensor) -> Tensor:
     """All of them if they are few. Otherwise both ends, which show any leak with a short period, and a spread."""
     if len(cuts) <= CUTS:
         return cuts

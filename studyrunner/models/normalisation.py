@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from studyrunner.spec.models import Model
+from studyrunner.errors import StepError
+from studyrunner.spec.models import Constants, Model
 from studyrunner.systems.trajectories import Trajectories
 
 
@@ -16,6 +17,16 @@ def normalisation(model: Model, train: Trajectories) -> dict[str, np.ndarray]:
     shift = mean.copy() if model.normalise == "standard" else 0 * ones
     spread = np.hypot(deviation, mean - shift)
     scale = ones if model.normalise == "none" else np.where(spread > 1e-13 * np.abs(mean), spread, ones)
+    if isinstance(model.normalise, Constants):
+        shift, scale = (_for_each(values, len(mean), key) for key, values in model.normalise)
     span = (greatest - least) / scale
     low, bin_width = (least - shift) / scale, np.where(span > 0, span, 1e-9) / (model.bins or 1)
     return {"shift": shift, "scale": scale, "mean": mean, "low": low, "bin_width": bin_width}
+
+
+def _for_each(values: list[float], features: int, key: str) -> np.ndarray:
+    if len(values) not in (1, features):
+        raise StepError(
+            f"normalise.{key} has {len(values)} numbers. Give one, or one for each of the {features} features"
+        )
+    return np.broadcast_to(values, features).astype(float)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from studyrunner.errors import StepError
 from studyrunner.models.checkpoints import StateDict, load_best, read_pickle, state_dicts
 from studyrunner.models.network import Network
+from studyrunner.spec.models import Constants
 
 FORMAT = "1"
 _FORMAT_KEY = "studyrunner_format"
@@ -120,6 +121,10 @@ def load_weights(network: Network, path: Path) -> None:
     if not (candidates := dict(state_dicts(content))):
         raise StepError(
             f"{path.name} is not a plain set of tensors. Save the model's state_dict(), best as safetensors"
+        )
+    if version and isinstance(network.model.normalise, Constants):
+        raise StepError(
+            f"{path.name} was saved by studyrunner, and holds its own shift and scale. Leave normalise out"
         )
     if version:
         _restore(network, candidates[""], path.name)

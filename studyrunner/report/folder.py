@@ -27,7 +27,9 @@ EDITED = "edited"
 RECORDS = ("report.json", "results.json", "run.json")
 REPORT = ("report.html", "report.md", "study.yaml", *RECORDS)
 _NAME = re.compile(rf"((figures|tables)/)?\w[\w.-]*|{INPUTS}(/(?!\.\.?(/|$))[^/\\\0]+)+")
-_FIGURE_OR_TABLE = re.compile(r"(system|model|hypothesis|analysis)-.*|(claims|metrics)\.(csv|tex)")
+_FIGURE_OR_TABLE = re.compile(
+    r"(system|model|hypothesis|analysis)-.*|(claims|metrics|skill)\.(csv|tex)|answer\.(png|pdf|svg)"
+)
 Listing = dict[str, str | None]  # name: SHA-256, where it is known
 
 

@@ -16,7 +16,7 @@ import yaml
 from yamlcore import CoreDumper
 
 from studyrunner.errors import printable
-from studyrunner.spec.files import CHECKSUMS, INPUTS, File, listed_inputs
+from studyrunner.spec.files import CHECKSUMS, INPUTS, File, LiveModule, listed_inputs
 from studyrunner.spec.reading.document import Entry
 from studyrunner.spec.study import Study
 
@@ -36,10 +36,12 @@ class InputFiles:
     Data is copied only if it is in `used`: a study must not get any file of the user's copied just by naming it.
     """
 
-    def __init__(self, study: Study, used: Collection[File], out: Path) -> None:
+    def __init__(self, study: Study, used: Collection[File], out: Path, tables: Path | None = None) -> None:
+        """`tables` is the temporary folder of those that were given in memory."""
         self._study, self._out = study, out.resolve()
         home = Path(study.document.place.file).parent.resolve()
-        self._prefixes = dict.fromkeys([home / INPUTS, home] if listed_inputs(home) else [home], "")
+        self._prefixes = {tables.resolve(): "tables"} if tables else {}
+        self._prefixes |= dict.fromkeys([home / INPUTS, home] if listed_inputs(home) else [home], "")
         self._listed: dict[str, _Listed] = {}
         self._written: dict[tuple[Path, str], str] = {}  # how study.yaml names each path and name
         self.files: dict[str, bytes] = {}
@@ -96,6 +98,8 @@ class InputFiles:
                 return {key: plain(child) for key, child in entry.value.items() if child.value is not None}
             if isinstance(entry.value, list):
                 return [plain(child) for child in entry.value]
+            if isinstance(entry.value, LiveModule):
+                return str(entry.value)
             file = self._study.files.get((entry.place, entry.value))
             return self._written[file.path, file.name] if file else entry.value
 

@@ -52,9 +52,8 @@ class Spec(BaseModel):
     def _note_keys(cls, data: Any, info: ValidationInfo) -> Any:
         # pydantic's error for an unknown key does not say which keys are known.
         if isinstance(data, dict) and info.context:
-            info.context.known |= {
-                key: tuple(cls.model_fields) for key in data if key not in cls.model_fields
-            }
+            keys = tuple(field.alias or name for name, field in cls.model_fields.items())
+            info.context.known |= {key: keys for key in data if key not in keys}
         return data
 
     def expressions(self) -> Iterator[tuple[Keys, Expr]]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import zipfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -51,6 +53,22 @@ class File:
             raise StepError(f"{self.path.name} changed during the run. Run again, to use it as it is now")
         return stamp
 
+    @functools.cached_property
+    def arrays(self) -> dict[str, str]:
+        """For an NPZ file, the SHA-256 of each array, by name; otherwise nothing."""
+        if self.path.suffix.lower() != ".npz":
+            return {}
+        stamp = self.verify()
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                found = {
+                    name.removesuffix(".npy"): _sha256(archive.open(name)) for name in archive.namelist()
+                }
+        except (zipfile.BadZipFile, zlib.error):  # reading it reports this
+            return {}
+        self.verify(since=stamp)
+        return found
+
     def load(self) -> Any:
         """Run the Python, if this process has not yet, and return what `name` is in it."""
         assert self.code
@@ -62,6 +80,18 @@ class File:
             raise StepError(
                 f'{self.path.name} does not define "{self.name}". {suggest(self.name, public)}'
             ) from None
+
+
+@dataclass(frozen=True)
+class LiveModule:
+    """A torch module that a study was handed in Python. `path` holds it pickled, for as long as the run's outcome lives."""
+
+    class_name: str
+    digest: str
+    path: Path = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.class_name} (sha256 {self.digest[:16]})"
 
 
 def listed_inputs(folder: Path) -> dict[str, str]:
@@ -84,5 +114,9 @@ def _checksum(path: Path, stamp: Stamp) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _hash(path: Path, stamp: Stamp) -> str:
-    with path.open("rb") as file:
+    return _sha256(path.open("rb"))
+
+
+def _sha256(file: Any) -> str:
+    with file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -141,9 +141,7 @@ class _Collector:
         if name in sys.stdlib_module_names and not beside:
             return None
         own_package = name == self.snapshot.main.partition(".")[0]
-        in_site_packages = any({"site-packages", "dist-packages"} & set(place.parts) for place in places)
-        installed = (in_site_packages and not beside) or any(map(_is_recorded, places))
-        if spec and (own_package or not installed) and not any(map(_is_compiled, places)):
+        if spec and (own_package or not _is_installed(places, beside)) and not any(map(_is_compiled, places)):
             return spec
         self.snapshot.libraries[name] = library_release(name) if spec else ""
         return None
@@ -174,6 +172,21 @@ def own_path() -> list[str]:
 
 class SnapshotFinder:
     """Likewise for an entry of sys.meta_path."""
+
+
+def is_library(name: str) -> bool:
+    """Whether a module that this process has imported belongs to Python, to studyrunner or to a library."""
+    top = name.partition(".")[0]
+    if top in sys.stdlib_module_names or top == _OURS or top not in sys.modules:
+        return True
+    module = vars(sys.modules[top])
+    places = [Path(place) for place in module.get("__path__") or [module.get("__file__")] if place]
+    return top != "__main__" and (not places or _is_installed(places) or any(map(_is_compiled, places)))
+
+
+def _is_installed(places: list[Path], beside: bool = False) -> bool:
+    in_site_packages = any({"site-packages", "dist-packages"} & set(place.parts) for place in places)
+    return (in_site_packages and not beside) or any(map(_is_recorded, places))
 
 
 def _is_recorded(place: Path) -> bool:

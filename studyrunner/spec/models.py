@@ -8,9 +8,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
+    Field,
     JsonValue,
+    PlainSerializer,
+    PlainValidator,
     SerializeAsAny,
     StrictBool,
+    TypeAdapter,
+    ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
@@ -25,8 +31,10 @@ from studyrunner.spec.fields import (
     Texts,
     Whole,
     number,
+    one_or_more,
     option,
 )
+from studyrunner.spec.files import LiveModule
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.sites import Site
 from studyrunner.spec.systems import System
@@ -213,18 +221,41 @@ class RNN(GRU, name="rnn"):
     """A stack of plain recurrent layers: h = tanh(W h + U x + b)."""
 
 
+def _live(value: Any) -> LiveModule:
+    if not isinstance(value, LiveModule):
+        raise ValueError(
+            "give a torch.nn.Module, in a dict that you pass to studyrunner.run. A file takes build: file.py:function"
+        )
+    return value
+
+
+Live = Annotated[LiveModule, PlainValidator(_live), PlainSerializer(str), WithJsonSchema({"type": "string"})]
+
+
 class Python(Architecture, name="python"):
-    """Your own torch module. It runs only with --trust-code."""
+    """Your own torch module: from a file, which runs only with --trust-code, or given in Python."""
 
     implementation = "studyrunner.models.architectures.custom"
+    model_config = ConfigDict(serialize_by_alias=True)  # the key `module` would hide the method of that name
 
-    build: CodeFile = option(
-        ...,
+    build: CodeFile | None = option(
+        None,
         "file.py:function. It gets features, context and the options as keywords, and returns a module from (batch, time, features) to the same shape.",
+    )
+    live: Live | None = option(
+        None, "In place of `build`, in a study that is a Python dict: the module itself.", alias="module"
     )
     options: dict[str, JsonValue] = option({}, "More keywords for the function.")
     sites: Texts | None = option(None, "Submodules whose outputs analyses can read and write.")
     files: list[DataFile] = option([], "Other files that the code reads, so that changing one runs it again.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.live and (self.build or self.options):
+            raise Invalid("a live module takes no build or options", "module")
+        if not (self.live or self.build):
+            raise Invalid("needs build: file.py:function, or, in Python, the module itself as module")
+        return self
 
     def site_names(self) -> list[str]:
         return self.sites or []
@@ -281,6 +312,26 @@ def _training(value: Any) -> Any:
     return None if value == "none" else value
 
 
+class Constants(Spec):
+    """Your own normalisation. The network sees (observation - shift) / scale, and predicts in those units."""
+
+    shift: Annotated[list[Number], one_or_more(Number)] = option([0], "One number, or one for each feature.")
+    scale: Annotated[list[Annotated[Number, Field(gt=0)]], one_or_more(Number)] = option([1], "Likewise.")
+
+    def __hash__(self) -> int:
+        return hash((*self.shift, *self.scale))
+
+
+Method = Literal["standard", "scale", "none"]
+
+
+def _normalise(value: Any, info: ValidationInfo) -> Any:
+    """Checks against the one alternative that the value's form picks, so that errors speak only of it."""
+    if isinstance(value, dict):
+        return Constants.model_validate(value, context=info.context)
+    return TypeAdapter(Method).validate_python(value)
+
+
 class Model(Spec):
     """A network, and how it gets its weights."""
 
@@ -298,17 +349,27 @@ class Model(Spec):
     )
     training: Annotated[
         Training | None, BeforeValidator(_training, json_schema_input_type=Training | Literal["none"])
-    ] = option({}, "How it is trained, or none.", validate_default=True)
+    ] = option(
+        {}, "How it is trained, or none, which is the default for a live module.", validate_default=True
+    )
     weights: DataFile | None = option(
         None, "Weights to start from: safetensors, or a torch checkpoint that holds a state dict."
     )
-    normalise: Literal["standard", "scale", "none"] | None = option(
+    normalise: Annotated[Method | Constants | None, BeforeValidator(_normalise)] = option(
         None,
-        "Centre and scale each feature (the default), only scale it, or neither (the default for a model not trained here).",
+        "`standard` centres and scales each feature (the default), `scale` only scales it, and `none` does neither (the default for a model not trained here). Or give your own constants, as `{shift: ..., scale: ...}`.",
     )
     bins: Whole | None = option(
         None, "Tokenise each feature into this many bins, and train by cross-entropy.", ge=2, le=10_000
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_live_module(cls, data: Any) -> Any:
+        """A module that is handed over is analysed as it is, unless the study says otherwise."""
+        architecture = data.get("architecture") if isinstance(data, dict) else None
+        is_live = isinstance(architecture, dict) and "module" in architecture
+        return {"training": "none", "normalise": "none"} | data if is_live else data
 
     @model_validator(mode="after")
     def _check_forecast(self) -> Self:

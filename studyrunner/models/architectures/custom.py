@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pickle
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -69,7 +70,7 @@ class Core(nn.Module):
                 )
             fired.append(site)
             with graph.paused() if graph else contextlib.nullcontext():
-                return _with_first(output, _tapped(site, _first(output), x, run))
+                return _with_first(output, _tapped(site, first_output(output), x, run))
 
         with contextlib.ExitStack() as stack:
             for site, path in self.paths.items():
@@ -93,7 +94,7 @@ def _describe(value: Any) -> str:
     return str(tuple(value.shape)) if isinstance(value, Tensor) else type(value).__name__
 
 
-def _first(output: Any) -> Any:
+def first_output(output: Any) -> Any:
     """A submodule's output itself, or its first entry if it has several."""
     if isinstance(output, Mapping):
         return next(iter(output.values()), None)
@@ -143,13 +144,16 @@ def _own_module(function: Callable[..., Any], name: str, keywords: dict[str, Any
 
 @torch.enable_grad()  # on leaving, this undoes a `set_grad_enabled(False)` in the user's file
 def build(options: Python, features: int, outputs: int, context: int) -> Core:
-    """The core around the module that the user's function returns."""
-    # A file runs once in a process, so what it draws then must not come from any one model's seed.
-    with seeded(0):
-        function = options.build.load()
-    module = _own_module(
-        function, options.build.name, {"features": features, "context": context, **options.options}
-    )
+    """The core around a copy of the user's live module, or around what their function returns."""
+    if options.live:
+        module = pickle.loads(options.live.path.read_bytes()).cpu()  # this run wrote it
+    else:
+        assert options.build
+        # A file runs once in a process, so what it draws then must not come from any one model's seed.
+        with seeded(0):
+            function = options.build.load()
+        keywords = {"features": features, "context": context, **options.options}
+        module = _own_module(function, options.build.name, keywords)
     core = Core(module, options.site_names())
     if any(map(nn.parameter.is_lazy, module.parameters())):
         with torch.no_grad():  # lazy layers make their weights in their first pass

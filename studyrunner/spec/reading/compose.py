@@ -13,6 +13,7 @@ from typing import Any
 from studyrunner.errors import InputError, Place, Problem, StepError, suggest
 from studyrunner.expr import constant, parse
 from studyrunner.spec.bundled import bundled
+from studyrunner.spec.files import LiveModule
 from studyrunner.spec.reading.document import Entry, Keys, parse_yaml, read
 from studyrunner.spec.variants import Coordinates
 
@@ -37,17 +38,22 @@ def extended(path: Path, chain: tuple[Path, ...] = ()) -> Entry:
         raise InputError(
             Problem("a study is a mapping with keys such as study, systems and models", document.place)
         )
+    return with_base(document, path, chain)
+
+
+def with_base(document: Entry, path: Path | None = None, chain: tuple[Path, ...] = ()) -> Entry:
+    """A document merged over what it `extends`. `path` is its file, if it has one."""
     name = document.fields.get("extends")
     if name is None or name.value is None:
         return document
-    base = find(name.value, path.parent, path) if isinstance(name.value, str) else None
+    base = find(name.value, path.parent if path else Path(), path) if isinstance(name.value, str) else None
     if base is None:
         raise InputError(
             document.problem(
                 ("extends",), f"no such file or bundled study. {suggest(name.plain(), bundled())}"
             )
         )
-    chain = (*chain, path.resolve())
+    chain = (*chain, path.resolve()) if path else chain
     if base.resolve() in chain or len(chain) > MAX_CHAIN:
         raise InputError(
             document.problem(("extends",), f"a cycle: {' -> '.join(p.name for p in (*chain, base))}")
@@ -243,6 +249,8 @@ def coordinate(entry: Entry) -> str | int | float:
         return " ".join(str(coordinate(part)) for part in value.values())
     if isinstance(value, list):
         return f"[{', '.join(str(coordinate(part)) for part in value)}]"
+    if isinstance(value, LiveModule):
+        return f"{value.class_name}-{value.digest[:8]}"
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     try:

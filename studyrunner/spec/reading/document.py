@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ import yaml
 from yamlcore import CoreLoader
 
 from studyrunner.errors import InputError, Place, Problem
+from studyrunner.spec.files import LiveModule
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
 MAX_VALUES = 100_000  # with aliases expanded
+DICT = Place("<dict>")  # of every value in a study that was given in Python
 Keys = tuple[str | int, ...]
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
@@ -99,6 +102,27 @@ def read(path: Path) -> Entry:
     if len(data) > MAX_BYTES:
         raise InputError(Problem(f"a study file may have at most {MAX_BYTES:,} bytes", Place(str(path))))
     return parse_yaml(data, str(path))
+
+
+def from_python(value: Any, keys: Keys = ()) -> Entry:
+    """The tree of a study that was given as a dict. Arrays, tuples and paths become what YAML would hold."""
+    if len(keys) > MAX_DEPTH:
+        raise InputError(Problem(f"nested more than {MAX_DEPTH} deep", DICT))
+    if hasattr(value, "tolist"):  # NumPy's and torch's arrays and numbers
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return Entry({str(key): from_python(child, (*keys, key)) for key, child in value.items()}, DICT)
+    if isinstance(value, list | tuple | range):
+        return Entry([from_python(item, (*keys, index)) for index, item in enumerate(value)], DICT)
+    if isinstance(value, os.PathLike):
+        return Entry(os.fspath(value), DICT)
+    if value is None or isinstance(value, str | int | float | LiveModule):
+        return Entry(value, DICT)
+    message = (
+        f"a study cannot hold a {type(value).__name__} here. Give numbers, text, lists and dicts; "
+        "run() and plan() also take a system's data: {table: ...} and a torch module as an architecture's module"
+    )
+    raise InputError(Problem(message, DICT, ".".join(map(str, keys))))
 
 
 def parse_yaml(data: bytes | str, name: str) -> Entry:

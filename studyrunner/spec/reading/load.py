@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from studyrunner.spec.library import library_entries
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading import compose
 from studyrunner.spec.reading.columns import bind_columns
-from studyrunner.spec.reading.document import Entry, Keys
+from studyrunner.spec.reading.document import Entry, Keys, from_python
 from studyrunner.spec.reading.selection import with_library, without_inapplicable
 from studyrunner.spec.study import Claim, Outline, ReportOptions, Study, Variant
 from studyrunner.spec.systems import System
@@ -40,15 +40,13 @@ _WORDING = {
 
 
 def load_study(
-    source: str | Path, profile: str | None = None, sets: Sequence[str] = (), trust_code: bool = False
+    source: str | Path | Mapping[str, Any],
+    profile: str | None = None,
+    sets: Sequence[str] = (),
+    trust_code: bool = False,
 ) -> Study:
-    """Read and check a study file, or the bundled study of that name."""
-    path = compose.find(str(source), Path())
-    if path is None:
-        raise InputError(
-            f'no file or bundled study is called "{source}". {suggest(source, bundled("study"))}'
-        )
-    document = compose.overridden(compose.with_default_battery(compose.extended(path)), profile, sets)
+    """Read and check a study: a file, the name of a bundled one, or a dict with the keys of a file."""
+    document = compose.overridden(compose.with_default_battery(_document(source)), profile, sets)
     document = compose.with_likes(document, library_entries())
     loader = _Loader(document, Reading(trust_code))
     outline = loader.validate(document, (), lambda data, r: Outline.model_validate(data, context=r))
@@ -80,6 +78,14 @@ def load_study(
             *sorted(problems, key=lambda p: (p.place.file, p.place.line) if p.place else ("", 0))
         )
     return study
+
+
+def _document(source: str | Path | Mapping[str, Any]) -> Entry:
+    if isinstance(source, Mapping):
+        return compose.with_base(from_python(source))
+    if path := compose.find(str(source), Path()):
+        return compose.extended(path)
+    raise InputError(f'no file or bundled study is called "{source}". {suggest(source, bundled("study"))}')
 
 
 def _settled(model: Model, systems: dict[str, System]) -> Model:
