@@ -34,7 +34,7 @@ models:
     text: >-
       Unlike the paper's, these models standardise their inputs. The first useful gradient is of third order
       in x and y, whose deviations are 0.43 and 0.19, so on raw inputs most sizes spend thousands of steps
-      guessing the mean.
+      guessing the mean. Models of one layer or of width 2 learn only part of the task, or none.
     architecture: {type: transformer, heads: 1, norm: none, bias: true, activation: gelu, init: torch}
     context: 65
     normalise: standard
