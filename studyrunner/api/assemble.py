@@ -92,11 +92,12 @@ def assemble(
     for analysis, *_ in grouped(study.analyses, lambda analysis: analysis.name):
         if analysis.name in summaries:
             found = summaries[analysis.name].section
+            models: list[Where] = [{"model": model.name} for model in study.models_of(analysis.spec)]
         else:
             found = Section(
                 notes=[execution.failure(graph.summaries[analysis.name]) or "This analysis was not run."]
             )
-        models: list[Where] = [{"model": model.name} for model in study.models_of(analysis.spec)]
+            models = []
         sections.append(_analysis_section(analysis, found, remarks(skills, models)))
     document = Document(
         format=FORMAT,

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from studyrunner.grouping import grouped
 from studyrunner.results.figures import MAX_PANELS, OWN, Figure, Panel, Series, evenly, line
 from studyrunner.results.records import Measured, Section, Where
-from studyrunner.results.runs import Run, Runs, grouped, named, shown
+from studyrunner.results.runs import Run, Runs, named
+from studyrunner.spec.variants import shown
 
 MAX_LINES = 8  # of one sweep, in one panel
 
@@ -18,7 +20,12 @@ MAX_LINES = 8  # of one sweep, in one panel
 def plain_section(runs: Runs) -> Section:
     """For an analysis with no `summarise`: tables of its metrics, and its figures."""
     alike = grouped(runs.declared, lambda metric: runs.declared[metric].coordinates)
-    tables = [t for i, names in enumerate(alike) for t in runs.table(f"metrics{i or ''}", "Metrics", names)]
+    guide = "Look for differences between rows that are larger than their intervals."
+    tables = [
+        t
+        for i, names in enumerate(alike)
+        for t in runs.table(f"metrics{i or ''}", "Metrics", names, guide=guide)
+    ]
     sweeps = [
         f for name, metric in runs.declared.items() if metric.headline for f in sweep_figure(runs, name, name)
     ]

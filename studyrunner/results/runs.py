@@ -39,10 +39,12 @@ class Run:
 
     @property
     def where(self) -> Where:
+        """The coordinates of its model, and of its point in the analysis's sweep."""
         return {"model": self.model.name, **self.model.coordinates, **self.analysis.coordinates}
 
     @property
     def label(self) -> str:
+        """Those coordinates in words."""
         return named(self.where)
 
 
@@ -61,6 +63,8 @@ def _combined(runs: list[Run], combine: Callable[[list[Run]], Findings]) -> Find
 
 
 class Runs:
+    """`all` of an analysis's runs, and those that are `done`, with its `options` and `declared` metrics."""
+
     def __init__(self, runs: list[Run]) -> None:
         self.all, self.done = runs, [run for run in runs if not run.failure]
         self.name, self.options = runs[0].analysis.name, runs[0].analysis.spec
@@ -69,6 +73,7 @@ class Runs:
         self._indexes: dict[tuple[str, ...], dict[tuple[Any, ...], list[Measured]]] = {}
 
     def describe(self, metric: str) -> str:
+        """What the metric means, as a sentence in plain text."""
         return self.declared[metric].doc.replace("`", "").rstrip(".") + "."
 
     def by_model(self) -> list[list[Run]]:
@@ -100,6 +105,7 @@ class Runs:
         return {same[0].metric: same for same in grouped(self.metrics, lambda measured: measured.metric)}
 
     def select(self, metric: str, /, **where: Any) -> list[Measured]:
+        """The metric's estimates whose coordinates include these."""
         if (metric, *where) not in self._indexes:  # a large sweep asks once for each model
             index = self._indexes[metric, *where] = {}
             for measured in self._by_name.get(metric, []):
@@ -107,6 +113,7 @@ class Runs:
         return list(self._indexes[metric, *where].get(tuple(where.values()), []))
 
     def mean(self, metric: str, /, **where: Any) -> float:
+        """The value of the first of those; NaN if there is none."""
         found = self.select(metric, **where)
         return found[0].value if found and found[0].value is not None else math.nan
 
@@ -121,6 +128,8 @@ class Runs:
         """A row for each set of coordinates and a column for each metric; no table if there are no values.
         `keep` chooses the rows, and `guide` says what to look for."""
         found = [m for metric in metrics for m in self.select(metric) if keep(m.where)]
+        if not found:
+            return []
         names = list(dict.fromkeys(m.metric for m in found))
         keys = list(dict.fromkeys(key for m in found for key in m.where))
         rows: list[list[Any]] = []
@@ -133,8 +142,4 @@ class Runs:
                 ]
             )
         caption = " ".join([guide, *(f"{metric}: {self.describe(metric)}" for metric in names)]).strip()
-        return (
-            [Table(name=name, title=title, columns=[*keys, *names], rows=rows, caption=caption)]
-            if rows
-            else []
-        )
+        return [Table(name=name, title=title, columns=[*keys, *names], rows=rows, caption=caption)]

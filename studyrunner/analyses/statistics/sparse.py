@@ -1,4 +1,7 @@
-"""Sparse regression that outliers do not sway: the best subset of each size, under Cauchy weights."""
+"""Sparse regression that outliers do not sway: the best subset of each size, under Cauchy weights.
+
+The weights come from iteratively reweighted least squares (Holland and Welsch 1977).
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import math
 import numpy as np
 
 EXHAUSTIVE = 3000  # subsets of one size; beyond that, the last best is grown and its members swapped
+CAUCHY_WIDTH = 3.5  # median absolute residuals, which is 95% efficient under Gaussian noise
 
 
 def _residuals(gram: np.ndarray, cross: np.ndarray, subsets: np.ndarray) -> np.ndarray:
@@ -48,37 +52,37 @@ def _typical(values: np.ndarray) -> np.ndarray:
     return np.where(median > 0, median, np.abs(values).mean(0) + 1e-300)
 
 
-def _robust(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _reweighted_fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients (term) and the rows' final weights (row), starting from these weights."""
     for _ in range(10):
         root = np.sqrt(weights)
         coefficients = np.linalg.lstsq(x * root[:, None], y * root)[0]
         residual = y - x @ coefficients
-        weights = 1 / (
-            1 + np.square(residual / (3.5 * _typical(residual)))
-        )  # 95% efficient under Gaussian noise
+        weights = 1 / (1 + np.square(residual / (CAUCHY_WIDTH * _typical(residual))))
     return coefficients, weights
 
 
 def sparse_fit(
-    x: np.ndarray, y: np.ndarray, x_choose: np.ndarray, y_choose: np.ndarray, most: int, gain: float
+    x: np.ndarray, y: np.ndarray, x_validation: np.ndarray, y_validation: np.ndarray, most: int, gain: float
 ) -> np.ndarray:
-    """Coefficients, mostly zero. The size is that with the least median error on the choosing rows,
-    where each term costs a factor of `gain`."""
+    """Coefficients (term), mostly zero, for terms x (row, term) and a target y (row). Their number is that
+    with the least median error on the validation rows, where each term costs a factor of `gain`."""
     scale = _typical(x)
-    x, x_choose = x / scale, x_choose / scale
+    x, x_validation = x / scale, x_validation / scale
     # Rows far out in any term start with little weight, or they alone would pick the subset.
     start = 1 / np.maximum(1, np.abs(x).max(1) / 10) ** 2
-    floor = 1e-6 * np.median(np.abs(y_choose - np.median(y_choose))) + 1e-300  # a network's rounding error
-    result, lowest = np.zeros(x.shape[1]), math.log(np.median(np.abs(y_choose)) + floor)
+    floor = (
+        1e-6 * np.median(np.abs(y_validation - np.median(y_validation))) + 1e-300
+    )  # a network's rounding error
+    result, lowest = np.zeros(x.shape[1]), math.log(np.median(np.abs(y_validation)) + floor)
     subset: list[int] = []
     for size in range(1, min(most, x.shape[1]) + 1):
         weights, smaller = start, subset
         for _ in range(3):
             subset = _best_subset(x, y, weights, size, smaller)
-            coefficients, weights = _robust(x[:, subset], y, weights)
-        cost = math.log(
-            np.median(np.abs(y_choose - x_choose[:, subset] @ coefficients)) + floor
-        ) + size * math.log(gain)
+            coefficients, weights = _reweighted_fit(x[:, subset], y, weights)
+        error = np.median(np.abs(y_validation - x_validation[:, subset] @ coefficients))
+        cost = math.log(error + floor) + size * math.log(gain)
         if cost < lowest:
             result, lowest = np.zeros(x.shape[1]), cost
             result[subset] = coefficients
