@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from studyrunner.grouping import grouped
 from studyrunner.report import skills, text
-from studyrunner.report.exhibits import Sentence, Span
+from studyrunner.report.exhibits import Kind, Sentence, Span
 from studyrunner.report.verdicts import BASES, ShownVerdict, is_sweep
 from studyrunner.report.words import Words
 from studyrunner.results.records import Measured, Report, Skill
@@ -47,8 +47,8 @@ def sentences(
 
 
 def plain(sentence: Sentence) -> str:
-    """The sentence without its links and emphasis."""
-    return "".join(span.text for span in sentence)
+    """The sentence without its links, and with quotation marks in place of a hypothesis's emphasis."""
+    return "".join(f"“{span.text}”" if span.kind in ("name", "finding") else span.text for span in sentence)
 
 
 def _prediction(own: Sequence[Skill], words: Words, href: str) -> Sentence:
@@ -62,7 +62,11 @@ def _prediction(own: Sequence[Skill], words: Words, href: str) -> Sentence:
 
 def _names(verdicts: Sequence[ShownVerdict], words: Words, bold: bool = False, last: str = "and") -> Sentence:
     """The hypotheses as a list in a sentence, each linked to its reason."""
-    spans = [Span(words.where(one.candidate), "strong" if bold else "text", one.href) for one in verdicts]
+    kind: Kind = "finding" if bold else "name"
+    return _joined([Span(words.where(one.candidate), kind, one.href) for one in verdicts], last)
+
+
+def _joined(spans: Sentence, last: str) -> Sentence:
     if len(spans) > MAX_NAMED:
         spans[MAX_NAMED - 1 :] = [Span(f"{len(spans) - MAX_NAMED + 1} more")]
     joined = [part for span in spans for part in (Span(", "), span)][1:]
@@ -139,16 +143,14 @@ def _over_sweep(verdicts: Sequence[ShownVerdict], words: Words) -> Sentence:
     href = f"#{verdicts[0].grid.anchor}" if verdicts[0].grid else ""
     said: Sentence = []
     for name, count in counts.most_common(MAX_NAMED):
-        said += [Span(", and " if said else " It computes "), Span(name, "strong", href)]
+        said += [Span(", and " if said else " It computes "), Span(name, "finding", href)]
         said.append(Span(f" at {count:,}" if len(said) > 2 else f" at {count:,} of {len(points):,} settings"))
     if not said:
         tried = list(dict.fromkeys(words.where(one.candidate) for one in verdicts))
-        which = (
-            text.listed(tried, last="or")
-            if len(tried) <= MAX_NAMED
-            else f"any of the {len(tried)} hypotheses"
-        )
-        said = [Span(" At no setting is it shown to compute "), Span(which, href=href)]
+        which = _joined([Span(name, "name", href) for name in tried], "or")
+        if len(tried) > MAX_NAMED:
+            which = [Span(f"any of the {len(tried)} hypotheses", href=href)]
+        said = [Span(" At no setting is it shown to compute "), *which]
     undecided = sum(
         not algorithms and any(one.result.verdict == "undetermined" for one in point)
         for point, algorithms in zip(points, found, strict=True)
@@ -180,7 +182,7 @@ def _criteria(report: Report, words: Words) -> list[Sentence]:
             paragraphs.append(
                 [
                     Span(f"Over the models of {words.name(str(sweep[0].where['model']))}, "),
-                    Span(wins[0][0], "strong"),
+                    Span(wins[0][0], "finding"),
                     Span(f" scores highest on {wins[0][1]} of the four criteria{rest}."),
                 ]
             )

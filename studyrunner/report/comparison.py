@@ -113,7 +113,7 @@ class Comparison:
         for same in shared:
             name = self.words.where(same[0][1].candidate)
             if any(one.result.verdict == "used" for _, one in same):
-                sentences.append([Span(name, "strong"), Span(f" is {self._where_used(same)}.")])
+                sentences.append([Span(name, "finding"), Span(f" is {self._where_used(same)}.")])
             else:
                 unused.append(name)
         if unused:

@@ -41,12 +41,19 @@ def _if_given(*values: Any) -> list[str]:
     return [", ".join(given)] if given else []
 
 
+def _differential(state: str, system: System) -> str:
+    """One state's ordinary or Ito equation."""
+    if state in system.diffusion:
+        return f"d{state} = ({system.ode[state]}) dt + ({system.diffusion[state]}) dW"
+    return f"d{state}/dt = {system.ode[state]}"
+
+
 def _system_parts(system: System) -> list[tuple[str, list[str]]]:
     constants = system.constants()
     if system.data and system.data.time:
         del constants["dt"]  # the recordings have their own
     dynamics = [
-        *_equations(system.ode, "d{}/dt"),
+        *(_differential(name, system) for name in system.ode),
         *_equations(system.map, "next {}"),
         *_equations(system.solution, "{}(t)"),
         *_if_given(system.linear and f"d state/dt = ({system.linear}) @ state"),
@@ -57,6 +64,7 @@ def _system_parts(system: System) -> list[tuple[str, list[str]]]:
         ("initial state", _equations(system.state, "{}(0)")),
         ("inputs", _equations(system.inputs)),
         ("dynamics", dynamics),
+        ("burn-in time", _if_given(system.burn_in)),
         ("recordings", _if_given(system.data and system.data.path)),
         ("quantities", _equations(system.quantities)),
         ("tokens" if system.tokens else "observed", _if_given(*system.observed)),

@@ -13,7 +13,7 @@ from studyrunner.report.words import Words
 from studyrunner.results.figures import Figure
 from studyrunner.results.records import Estimate, Table
 
-Kind = Literal["text", "strong", "code", "math", "number", "status", "mark"]
+Kind = Literal["text", "strong", "name", "finding", "code", "math", "number", "status", "mark"]
 WIDTHS = (24, 32, 42, 54, 63)  # ems: the steps at which a page stacks a table that no longer fits
 _EM = 0.6  # of a character, in a wide font
 
@@ -22,7 +22,7 @@ _EM = 0.6  # of a character, in a wide font
 class Span:
     """A table's cell, or part of a sentence.
 
-    `detail` is smaller text that follows, such as an interval. `tone` names the colour of a status or a
+    A `name` is a hypothesis's, and a `finding` that of one which the sentence is about. `detail` is smaller text that follows, such as an interval. `tone` names the colour of a status or a
     mark, and `hint` spells a mark out. `anchor` lets links lead here.
     """
 

@@ -43,7 +43,7 @@ def _at_a_glance(report: Report, verdicts: Sequence[ShownVerdict]) -> tuple[Figu
             _hypotheses([(one, one.result.unexplained) for one in single], "share left unexplained", log=True)
         )
         captions.append("The further left a hypothesis lies, the more of the model's behaviour it explains.")
-    elif single:
+    elif any(_share_used(one) for one in single):
         panels.append(
             _hypotheses([(one, _share_used(one)) for one in single], "share of seeds that use it", log=False)
         )

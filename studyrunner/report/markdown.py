@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from studyrunner.errors import printable
 from studyrunner.report.exhibits import Span
 
+_EMPHASIS = {"name": ("*", "i")} | dict.fromkeys(("strong", "finding", "status"), ("**", "b"))
+
 
 class SafeMarkdown(str):
     """Markdown that needs no escaping."""
@@ -50,11 +52,11 @@ def span(one: Span) -> SafeMarkdown:
     if one.is_repeat:
         return SafeMarkdown("")
     written: str = code(one.text) if one.kind in ("code", "math") else escaped(one.text)
-    if written and one.kind in ("strong", "status"):
+    if written and one.kind in _EMPHASIS:
+        stars, tag = _EMPHASIS[one.kind]
         # Next to punctuation, asterisks are not always read as emphasis.
-        written = (
-            f"**{written}**" if one.text[0].isalnum() and one.text[-1].isalnum() else f"<b>{written}</b>"
-        )
+        is_plain = one.text[0].isalnum() and one.text[-1].isalnum()
+        written = f"{stars}{written}{stars}" if is_plain else f"<{tag}>{written}</{tag}>"
     if one.href:
         written = f"[{written}]({one.href})"
     if one.detail:

@@ -184,12 +184,26 @@ def _box(node: Node) -> _Box:
     return _token("mtext", f"‘{node.value}’")
 
 
+def _differential(name: str) -> _Box:
+    gap = _Box(('<mspace width=".15em"></mspace>' if len(name) > 1 else "",), 0)
+    return _row(_token("mi", "d", ' mathvariant="normal"'), gap, _name(name))
+
+
+def _ito(name: str, drift: str, diffusion: str) -> _Box:
+    """Each state has a Wiener process of its own."""
+    gap, wiener = (
+        _Box(('<mspace width=".2em"></mspace>',), 0),
+        _scripted("msub", _name("W"), _name(name), ATOM),
+    )
+    f, g = (_bound(_box(parse(part).tree), PRODUCT) for part in (drift, diffusion))
+    noise = _row(g, gap, _token("mi", "d", ' mathvariant="normal"'), wiener)
+    return _row(_differential(name), _operator("="), f, gap, _differential("t"), _operator("+"), noise)
+
+
 def _left_side(written: str) -> _Box:
     """A name, or one of `dx/dt`, `x(0)`, `x(t)` and `next x`."""
-    d = _token("mi", "d", ' mathvariant="normal"')
     if match := re.fullmatch(rf"d ?({NAME})/dt", written):
-        gap = _Box(('<mspace width=".15em"></mspace>' if len(match[1]) > 1 else "",), 0)
-        return _fraction(_row(d, gap, _name(match[1])), _row(d, _name("t")))
+        return _fraction(_differential(match[1]), _differential("t"))
     if match := re.fullmatch(rf"({NAME})\(([0t])\)", written):
         return _row(_name(match[1]), _fenced(_box(parse(match[2]).tree)))
     return _box(parse(re.sub(rf"^next ({NAME})$", r"next(\1)", written)).tree)
@@ -197,6 +211,8 @@ def _left_side(written: str) -> _Box:
 
 def _statement(written: str) -> _Box:
     """An equation, or expressions with commas between them."""
+    if match := re.fullmatch(rf"(?s)d({NAME}) = (\(.*\)) dt \+ (\(.*\)) dW", written):
+        return _ito(*match.groups())
     left, equals, right = written.partition(" = ")
     if equals:
         return _row(_left_side(left), _operator("="), _box(parse(right).tree))

@@ -51,8 +51,7 @@ def in_words(skill: Skill) -> str:
     baseline, ratio = f"the best plain baseline ({BASELINES[skill.baseline]})", skill.ratio.value
     error = f"its mean squared error is {text.number(skill.mse.value, 2)}"
     if skill.worse:
-        by = f"its error is {text.factor(ratio)} times as large" if ratio and ratio < 1e6 else error
-        return f"predicts worse than {baseline}: {by}"
+        return skill.remark[skill.remark.find("predicts worse") :].removesuffix(".")
     if ratio is None or ratio > TIE:  # and yet not worse, so the baseline makes next to no error
         return f"predicts almost as well as {baseline}, which is exact here: {error}"
     if ratio > 1 / TIE:
@@ -67,11 +66,18 @@ def sweep_in_words(skills: Sequence[Skill], words: Words) -> str:
     best = min(skills, key=lambda one: (one.worse, np.inf if one.ratio.value is None else one.ratio.value))
     keys = text.listed([words.heading(key) for key in swept(best.where)])
     settings = f"{len(skills):,} settings of {keys}"
-    if worse := sum(one.worse for one in skills):
-        first = f"predicts worse than a plain baseline at {worse:,} of its {settings}"
-    else:
-        first = f"was tried at {settings}"
-    return f"{first}. At its best ({words.where(swept(best.where))}) it {in_words(best)}"
+    worse, at_best = sum(one.worse for one in skills), f"At its best ({words.where(swept(best.where))})"
+    if best.worse:
+        mse = text.number(min(one.mse.value or 0 for one in skills), 2)
+        return (
+            f"predicts worse than a plain baseline at all {settings}: its mean squared error is {mse} or more"
+        )
+    first = (
+        f"predicts worse than a plain baseline at {worse:,} of its {settings}"
+        if worse
+        else f"was tried at {settings}"
+    )
+    return f"{first}. {at_best} it {in_words(best)}"
 
 
 def rows_panel(names: Sequence[str], series: list[Series], title: str = "") -> Panel:

@@ -106,14 +106,14 @@ class _Sheet:
 
     def key(self, part: _Part, x: float, y: float, label: str, style: dict[str, Any]) -> None:
         """A legend's entry: a sample of the line, and its label."""
-        along, level = part.x + x + np.array([2, 13, 24]), np.full(3, part.y + y + 8)
+        along, level = part.x + x + np.array([2, 13, 24]), np.full(3, part.y + y + 10)
         if style.get("linestyle") == "":
             style = style | {"markersize": 7, "alpha": 1}
         part.artists.append(
             self.canvas.add_artist(Line2D(along, level, markevery=[1], transform=self.pixels, **style))
         )
         for index, line in enumerate(label.splitlines()):
-            self.write(part, x + SWATCH, y + 2 + index * NORMAL * lettering.LEADING, line, ha="left")
+            self.write(part, x + SWATCH, y + 4 + index * NORMAL * lettering.LEADING, line, ha="left")
 
     def settle(self, width: float) -> None:
         """Give the canvas its size, and each pair of axes its place."""
@@ -299,7 +299,7 @@ def _legend(sheet: _Sheet, described: list[Panel], styles: Styles, room: float) 
         label = wrapped(label, TILE - SWATCH - 14)
         width, height = (
             math.ceil(SWATCH + lettering.width(label)) + 12,
-            math.ceil(lettering.height(label)) + 5,
+            math.ceil(lettering.height(label)) + 7,
         )
         if x + width > room:
             x, y = 0.0, max(part.y + part.height for part in sheet.keys)

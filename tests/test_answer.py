@@ -1,0 +1,203 @@
+"""The answer says what the results say, and the page links each claim and verdict to its evidence."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from studyrunner.report import answer, claims, pages, text
+from studyrunner.report.files import Assets, report_context
+from studyrunner.report.paper import Paper
+from studyrunner.report.words import Words
+from studyrunner.results.figures import Figure, Panel, line
+from studyrunner.results.records import Section
+from tests.made_up import claim, metric, report, skill, sweep, verdict
+
+
+def said(made):
+    return " ".join(map(answer.plain, answer.sentences(made)))
+
+
+def rendered(made):
+    """The HTML, and the Markdown as HTML, without drawing any figure."""
+    paper = Paper(made)
+    written = pages.render(
+        "report", report_context(paper, Assets(paper.exhibits, dict.fromkeys(paper.jobs(), "-")))
+    )
+    return written["report.html"].decode(), MarkdownIt().enable("table").render(written["report.md"].decode())
+
+
+def test_the_answer_names_each_model_its_baseline_and_what_it_computes():
+    made = report(
+        skills=[skill("clean", 1 / 4200), skill("noisy", 44), skill("level", 1.1)],
+        verdicts=[
+            verdict("clean", "verlet", "used", basis="behaviour"),
+            verdict("clean", "circle", "absent"),
+            verdict("noisy", "verlet", "absent"),
+            verdict("noisy", "circle", "encoded_only", closest=True, unexplained=0.31),
+        ],
+        titles={"verlet": "Verlet integration (verlet)"},
+    )
+    clean, noisy, level = map(answer.plain, answer.sentences(made))
+    assert clean == (
+        "The model clean predicts with 4,200 times less error than the best plain baseline (a fixed linear filter). "
+        "It computes “Verlet integration”, to judge by its behaviour."
+    )
+    assert noisy.startswith("The model noisy predicts worse than a fixed linear filter")
+    assert (
+        "It does not compute “Verlet integration” or “circle”. The closest is “circle”, which leaves 31%"
+        in noisy
+    )
+    assert "“circle” can be read from it, but are not used" in noisy
+    assert "about as well as" in level and "not tested" in level
+
+
+def test_equivalent_hypotheses_are_one_answer_and_a_library_stays_short():
+    same, others = ["euler", "midpoint", "verlet", "exact_flow", "mine"], [f"other{i}" for i in range(10)]
+    used = [verdict("m", name, "used", equivalent=[n for n in same if n != name]) for name in same]
+    absent = [verdict("m", name, "absent") for name in others]
+    found = said(report(verdicts=used + absent))
+    assert "It computes “euler” (here the same algorithm as “midpoint”, “verlet” and 2 more)." in found
+    assert "other" not in found and "none of the 10 hypotheses" in said(report(verdicts=absent))
+    distinct = [verdict("m", name, "used") for name in same[:2]]
+    assert "It computes “euler” and “midpoint”." in said(report(verdicts=distinct))
+
+
+def test_an_undecided_hypothesis_is_neither_affirmed_nor_denied():
+    found = said(report(verdicts=[verdict("m", "a", "undetermined"), verdict("m", "b", "absent")]))
+    assert "does not decide whether it computes “a”." in found and "It computes" not in found
+
+
+def test_two_verdict_analyses_can_be_told_apart():
+    made = report(verdicts=[verdict("m", "h", "used"), verdict("m", "h", "absent", analysis="again")])
+    assert re.search(
+        r"computes “h” \(by the analysis mechanism\).*not compute “h” \(by the analysis again\)", said(made)
+    )
+    assert [grid.title for grid in Paper(made).grids] == [
+        "About mechanism (mechanism)",
+        "About again (again)",
+    ]
+
+
+def test_a_sweep_is_counted_in_the_answer_and_shown_as_a_grid():
+    found = said(sweep())
+    assert "predicts worse than a plain baseline at 5 of its 25 settings of layers and width" in found
+    assert (
+        "“exponential” at 5 of 25 settings" in found
+        and "“exponential” scores highest on 4 of the four" in found
+    )
+    (grid,) = Paper(sweep()).grids
+    assert grid.short_headers == ["hypothesis", "layers", "2", "4", "8", "16", "32"] and len(grid.rows) == 15
+    assert [cell.text for cell in grid.rows[0]] == ["exponential", "1", "○", "○", "○", "○", "●"]
+
+
+@pytest.mark.parametrize("page", [0, 1], ids=["html", "markdown"])
+def test_claims_and_verdicts_link_to_their_evidence_which_links_back(page):
+    made = sweep(
+        claims=[
+            claim("worst", "max(fit.mse(layers='*', width=4)) / fit.mse(layers=5, width=32)", 40, (1, None))
+        ]
+    )
+    html = rendered(made)[page]
+    rows = re.findall(r"(?s)<tr.*?</tr>", html)
+
+    def row(anchor):
+        return next(row for row in rows if f'id="{anchor}"' in row)
+
+    assert set(re.findall(r'href="#([^"]+)"', html)) <= set(re.findall(r'id="([^"]+)"', html))
+    evidence = re.search(r'href="#([^"]+)">Table', row("claim-worst"))[1]
+    assert 'href="#claim-worst"' in row(evidence)
+    cited = rows[rows.index(row(evidence)) :][:6]
+    assert all(
+        value in one
+        for value, one in zip(["0.25", "0.125", "0.0833", "0.0625", "0.05", "0.00625"], cited, strict=True)
+    )
+    reasons = re.findall(r'href="#([^"]+)"[^>]*>●', html)
+    assert len(reasons) == 5
+    assert all("width = 32" in row(reason) and 'href="#table-verdicts-' in row(reason) for reason in reasons)
+
+
+def test_very_many_verdicts_keep_their_links_and_the_used_ones_their_rows():
+    many = [
+        verdict("m", "h", "used" if i == 899 else "absent", point={"a": i // 6, "b": i % 6})
+        for i in range(900)
+    ]
+    for html in rendered(report(verdicts=many)):
+        assert set(re.findall(r'href="#([^"]+)"', html)) <= set(re.findall(r'id="([^"]+)"', html))
+        assert "a = 149, b = 5" in html and "of 900 rows" in html
+
+
+def test_headline_claims_and_failed_findings_stand_beside_the_answer_and_the_rest_go_by_group():
+    def one(name, status="supported", **more):
+        return claim(name, "fit.mse()", 1, (0, 2), status, **more)
+
+    listed = [
+        one("a", group="Late"), one("b", headline=True, group="Early"), one("c", "refuted", published=3, group="Late"),
+        one("d", "refuted"), one("e", "provisional", holds=False, published=1), one("f", "provisional", published=1),
+    ]  # fmt: skip
+    made = report(metrics=[metric("fit", "mse", 1, model="m")], claims=listed)
+    paper = Paper(made)
+    assert [[one.claim.id for one in group] for _, group in paper.findings] == [["b"], ["c", "e"], ["d"]]
+    assert [(heading, len(group)) for heading, group in paper.claim_groups] == [
+        ("Late", 2),
+        ("Early", 1),
+        ("Other claims", 3),
+    ]
+    html = rendered(made)[0]
+    assert 'class="status provisional fails"' in html and 'class="status provisional holds"' in html
+
+
+def test_a_poor_model_is_pointed_out_before_its_results_and_only_those():
+    made = report(
+        skills=[skill("poor", 44), skill("good", 0.1)],
+        metrics=[metric("fit", "mse", 1, model="poor"), metric("other", "m", 1, model="good")],
+    )
+    html = rendered(made)[0]
+    assert re.search(r'About fit \(fit\)</h3>\s*<p class="warning">The model poor predicts worse', html)
+    assert "predicts worse" not in html[html.index('id="analysis-other"') :]
+
+
+numbers = st.floats(-1e12, 1e12).filter(lambda value: abs(value) > 1e-12)
+
+
+@given(numbers, numbers)
+def test_a_claim_is_drawn_and_written_on_the_side_of_its_bound_that_it_is_on(value, bound):
+    for value_, bound_ in ((value, bound), (float(f"{bound:.8g}") * (1 + 1e-9), float(f"{bound:.8g}"))):
+        one = claim("c", "1", value_, (bound_, None), ci=None)
+        strip = claims.strip(one)
+        assert 0 <= strip.value <= 100 and (strip.value - strip.allowed[0]) * (value_ - bound_) >= 0
+    assert (float(text.value(one)) > float(text.bounds(one).removeprefix("above "))) == (value_ > bound_)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (text.number(-0.0), "0"), (text.number(0.99996), "0.99996"), (text.number(1.0), "1"),
+        (text.number(1234567.0), "1.23e6"), (text.exact(0.99999999), "0.99999999"), (text.exact(1 - 1e-8), "0.99999999"),
+        (text.exact(0.7853981633974483), "0.785398"), (text.exact(1e-12), "1e-12"), (text.exact(0.1 + 0.2), "0.3"),
+        (text.factor(1.5e6), "1.5e6"), (text.factor(99.9), "100"), (text.factor(1.004), "1.004"),
+    ],
+)  # fmt: skip
+def test_numbers_read_as_what_they_are(written, expected):
+    assert written == expected
+
+
+def test_names_become_words_but_parts_of_expressions_do_not():
+    made = report(
+        verdicts=[verdict("my_model", "h", "used")],
+        titles={"h": "Short (h)"},
+        labels={"b": "axis", "F": "force"},
+    )
+    words = Words.of(made.document).within(Section(labels={"r2": "R²"}))
+    assert words.name("my_model, h (b=2): F") == "my_model, Short (axis = 2): force"
+    assert words.name("max(a, b)") == "max(a, b)" and words.heading("my_model") == "my_model"
+    panel = Panel(xlabel="kick_size", ylabel="r2", xticks=["r2", "F"], series=[line([0], [0], "F")])
+    shown = words.figure(Figure(name="f", title="F against b", panels=[panel]))
+    assert shown.title == "force against axis" and shown.caption
+    assert (shown.panels[0].xlabel, shown.panels[0].ylabel, shown.panels[0].xticks) == (
+        "kick size",
+        "R²",
+        ["r2", "force"],
+    )
