@@ -105,9 +105,7 @@ def test_a_diff_of_different_studies_compares_them_but_a_renamed_study_is_the_sa
     saved(orbit(), "orbit"), saved(swing(), "swing")
     printed = cli("diff", "orbit", "swing", "--out", "out").stdout
     for shown in (printed, Path("out/diff.html").read_text("utf-8"), Path("out/diff.md").read_text("utf-8")):
-        assert (
-            "different studies" in shown and "(not set)" not in shown and "0.002 in swing" in shown
-        )
+        assert "different studies" in shown and "(not set)" not in shown and "0.002 in swing" in shown
     assert read_json("out/diff.json")["studies"] == ["orbit", "swing"]
     renamed = orbit()
     renamed.results.study = "other"

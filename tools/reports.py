@@ -11,9 +11,10 @@ REPORTS = Path(__file__).parent.parent / "reports"
 
 
 def keep(name, folder):
+    """Copy a report folder's Markdown, and the images that it shows."""
     figures = REPORTS / "figures" / name
     shutil.rmtree(figures, ignore_errors=True)
-    shutil.copytree(folder / "figures", figures)
+    shutil.copytree(folder / "figures", figures, ignore=shutil.ignore_patterns("*.pdf", "*.svg"))
     text = (folder / "report.md").read_text("utf-8").replace("](figures/", f"](figures/{name}/")
     (REPORTS / f"{name}.md").write_text(text, "utf-8")
 
