@@ -9,6 +9,7 @@ from studyrunner.analyses.apply import analyse
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.errors import StepError
 from studyrunner.report.inputs import InputFiles
+from studyrunner.results.findings import Findings
 from studyrunner.spec.library import library
 from studyrunner.systems.counterfactuals import next_observation
 from tests.helpers import PLANTED, Planted, findings, prepared, refusal, study
@@ -191,6 +192,27 @@ def test_a_hypothesis_that_cannot_run_on_the_data_is_left_out_unless_it_is_named
     assert "linear_filter is left out" in found.notes[0]
     with pytest.raises(StepError, match="numbers to fit"):
         findings("{type: rollout, hypotheses: [linear_filter]}", *wide, text=PENDULUM)
+
+
+def test_a_hypothesis_that_fails_only_inside_the_analysis_does_not_cost_the_others(monkeypatch):
+    def analysis(subject, options):
+        if "parrot" in (names := [h.name for h in subject.hypotheses]):
+            raise StepError("it went wrong", library()["parrot"].intermediates["followed"].text)
+        return Findings(notes=names)
+
+    subject, options = prepared("{type: verdict, library: true}", text=PENDULUM)
+    subject.hypotheses[:] = [h for h in subject.hypotheses if h.name in ("persistence", "parrot")]
+    monkeypatch.setattr(options.module(), "analyse", analysis)
+    assert analyse(subject, options).notes == [
+        "persistence",
+        "The library's parrot is left out: it went wrong.",
+    ]
+
+
+def test_least_squares_survives_a_fit_that_wants_no_ridge_and_no_memory():
+    run = predictor("least_squares")
+    run.fitted.constants |= {name: torch.tensor([[-800.0]]).double() for name in ("log_ridge", "log_memory")}
+    assert run(run.samples.obs).prediction.isfinite().all()
 
 
 def test_any_study_can_name_call_extend_or_replace_one():

@@ -8,36 +8,59 @@ import torch
 
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
+from studyrunner.results.findings import Findings
 from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.fields import Spec
 from studyrunner.spec.hypotheses import Hypothesis
 
 TRIED = 200  # windows
 FINITE = 0.99  # the share of them on which a prediction must be a number
 
 
-def is_users_fault(error: StepError, subject: Subject, options: Analysis) -> bool:
-    """Whether the error lies in an expression or an intermediate that the user wrote."""
-    own = [h.spec for h in subject.hypotheses if not h.spec.from_library] + list(subject.predictions.values())
-    written = {expr.text for spec in (options, *own) for _, expr in spec.expressions()}
-    return error.text in written | {name for hypothesis in own for name in hypothesis.intermediates}
+def analyse_what_applies(subject: Subject, options: Analysis) -> tuple[Subject, Findings]:
+    """The analysis's findings, and the subject that they came from.
 
-
-def with_applicable_hypotheses(subject: Subject, options: Analysis) -> tuple[Subject, list[str]]:
-    """The subject without those of the library's hypotheses that cannot run on its data, and a note for each.
-
-    One that the analysis names stays, so that its error is seen.
+    A hypothesis of the library that cannot run on the data is left out, with a note, unless the analysis names it.
+    An optional analysis that cannot run is skipped, unless the fault is in what the user wrote.
     """
-    kept, notes = [], []
-    for hypothesis in subject.hypotheses:
-        is_extra = hypothesis.spec.from_library and hypothesis.name not in (options.hypotheses or ())
-        if is_extra and (obstacle := _obstacle(subject, options, hypothesis.spec)):
-            notes.append(f"The library's {hypothesis.name} is left out: {obstacle}.")
+    extras = [
+        h for h in subject.hypotheses if h.spec.from_library and h.name not in (options.hypotheses or ())
+    ]
+    obstacles: dict[str, str] = {}
+    while True:
+        try:
+            for hypothesis in extras:
+                if hypothesis.name not in obstacles and (
+                    found := _obstacle(subject, options, hypothesis.spec)
+                ):
+                    obstacles[hypothesis.name] = found
+            subject = replace(subject, hypotheses=[h for h in subject.hypotheses if h.name not in obstacles])
+            findings: Findings = options.module().analyse(subject, options)
+        except StepError as error:
+            own = [*(h.spec for h in subject.hypotheses if h not in extras), *subject.predictions.values()]
+            if error.text in _texts(options, *own):
+                raise
+            if at_fault := [
+                h.name for h in extras if h.name not in obstacles and error.text in _texts(h.spec)
+            ]:
+                obstacles |= dict.fromkeys(at_fault, error.message)
+            elif options.optional:
+                return subject, Findings(skipped=f"this analysis cannot be applied, as {error}")
+            else:
+                raise
         else:
-            kept.append(hypothesis)
-    return replace(subject, hypotheses=kept), notes
+            findings.notes += [f"The library's {name} is left out: {why}." for name, why in obstacles.items()]
+            return subject, findings
+
+
+def _texts(*specs: Spec) -> set[str]:
+    """What an error's `text` can be, if it lies in one of these: an expression, or an intermediate's name."""
+    names = {name for spec in specs if isinstance(spec, Hypothesis) for name in spec.intermediates}
+    return names | {expr.text for spec in specs for _, expr in spec.expressions()}
 
 
 def _obstacle(subject: Subject, options: Analysis, hypothesis: Hypothesis) -> str | None:
+    """Why the hypothesis cannot run on a few of the analysis's windows; None if it can."""
     plain = Analysis.model_construct(
         type=options.type, split=options.split_names()[0], samples=TRIED, position="last"
     )

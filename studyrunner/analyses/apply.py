@@ -6,7 +6,7 @@ import copy
 import importlib
 from dataclasses import replace
 
-from studyrunner.analyses.applicable import is_users_fault, with_applicable_hypotheses
+from studyrunner.analyses.applicable import analyse_what_applies
 from studyrunner.analyses.sampling.activations import Activations
 from studyrunner.analyses.sampling.blocks import Blocks, is_one_recording, possible_blocks
 from studyrunner.analyses.sampling.subject import Subject
@@ -27,14 +27,9 @@ RECURRENT_NOTE = (
 
 def analyse(subject: Subject, options: Analysis) -> Findings:
     """The analysis's findings in one model and seed, with the replicates that their intervals need."""
-    try:
-        subject, left_out = with_applicable_hypotheses(subject, options)
-        findings: Findings = options.module().analyse(subject, options)
-    except StepError as error:
-        if not options.optional or is_users_fault(error, subject, options):
-            raise
-        return Findings(skipped=f"this analysis cannot be applied, as {error}")
-    findings.notes += left_out
+    subject, findings = analyse_what_applies(subject, options)
+    if findings.skipped:
+        return findings
     _check_declared(findings, options)
     if options.needs & {"sites", "hypothesis"}:
         findings.notes += [RECURRENT_NOTE.format(site) for site in subject.network.recurrent_sites]

@@ -82,17 +82,19 @@ least_squares:
   start: {XX: 0, YX: 0}
   fit:
     log_ridge: -4
-    keep: 0.95
+    log_memory: 3  # of the number of steps over which a pair is forgotten
     x_origin: zeros(order * size(shown()))
     y_origin: zeros(size(target()))
   define:
     order: 1
+    keep: exp(-exp(-log_memory))
+    ridge: exp(log_ridge) + 1e-10 * (1 + sum(XX * eye(size(X))))  # never so small that rounding decides
     X: lags((shown() - train_mean(shown())) / train_std(shown()), order) - x_origin
     Y: (target() - train_mean(target())) / train_std(target()) - y_origin
     XX: keep * prev(XX) + prev(outer(X, X))
     YX: keep * prev(YX) + prev(outer(Y, X))
   intermediates:
-    M: YX @ inv(XX + exp(log_ridge) * eye(size(X)))
+    M: YX @ inv(XX + ridge * eye(size(X)))
   predicts: train_mean(target()) + train_std(target()) * (M @ X + y_origin)
 
 autoregression:
