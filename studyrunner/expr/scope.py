@@ -90,11 +90,9 @@ class Scope:
             self._values[name] = self.resolve(name)
         return self._values[name]
 
-    def within(self, definitions: Definitions, given: Mapping[str, Array] | None = None) -> Scope:
-        """A scope with local names, which hide this one's but are not seen by them. `given` fixes some of their values."""
-        scope = Scope(self.source, definitions, self)
-        scope._values.update(given or {})
-        return scope
+    def within(self, definitions: Definitions) -> Scope:
+        """A scope with local names, which hide this one's but are not seen by them."""
+        return Scope(self.source, definitions, self)
 
     def shifted(self, steps: int) -> Scope:
         """The same scope, `steps` later."""
