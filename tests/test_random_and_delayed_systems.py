@@ -231,7 +231,7 @@ def test_intervene_runs_with_diffusion():
 @pytest.mark.parametrize(
     ("sets", "message"),
     [
-        ((*DELAYED, f"analyses.fit={INTERVENE}"), "steps the system from a state"),
+        ((*DELAYED, f"analyses.fit={INTERVENE}"), "with `delay` cannot"),
         ((*DELAYED, "systems.spring.diffusion={v: 1}"), "either delay or diffusion"),
         ((*ODE, "systems.spring.ode.v=delay(x, v)"), "v changes along a trajectory"),
         ((*ODE, "systems.spring.ode.v=delay(step, 1)"), "cannot hold step"),

@@ -26,6 +26,11 @@ def analyse(subject: Subject, options: Accuracy) -> Findings:
         findings.add("mse_median", np.median(errors["mse"][samples.mask]), split=split)
         last = samples.by_position(errors["mse"])[-1]
         findings.add("mse_last", last, "the filter leaves no last position", split=split)
+        if samples.data.system.symbols:
+            guesses = {"log_loss": samples.pred, "log_loss_frequencies": subject.network.mean_guess}
+            for metric, probabilities in guesses.items():
+                surprise = -(probabilities * samples.target).sum(-1).log()
+                findings.add(metric, samples.average(surprise), split=split)
         if (training := subject.network.model.training) and training.noise:
             deviation = training.noise_deviation(subject.trained.train.summary[1])
             noise = torch.from_numpy(deviation * subject.rng("noise").standard_normal(samples.obs.shape))

@@ -24,7 +24,7 @@ from studyrunner.results.figures import (
 from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import correlation
 from studyrunner.spec.analyses import Probe
-from studyrunner.spec.sites import matching
+from studyrunner.spec.sites import matching_or_joined
 
 
 class LateError(Record):
@@ -52,7 +52,7 @@ def analyse(subject: Subject, options: Probe) -> Findings:
     """R² at each site and at the best, with its controls, and grids and curves of it along the context."""
     samples = subject.samples(options)
     targets, network = targets_of(samples, options), subject.network
-    sites = matching(options.sites, network.all_sites) if options.sites else [*network.sites]
+    sites = matching_or_joined(options.sites, network.all_sites) if options.sites else [*network.sites]
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
     real, controls = read_with_controls(samples, y, sites, options.degree, options.in_sample)

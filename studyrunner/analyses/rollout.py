@@ -45,6 +45,8 @@ def roll(
     while at < end:
         with torch.no_grad():
             new = predict(rows, starts[:, None] + at - 1, path[:, :at], end - at)[:, : end - at]
+        if data.system.symbols:
+            new = torch.eye(new.shape[2], dtype=new.dtype)[new.argmax(2)]
         path[:, at : at + new.shape[1], free] = new[..., free]
         at += new.shape[1]
     return path, torch.where(torch.from_numpy(free), torch.cat(clean, 2), path)

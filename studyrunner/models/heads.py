@@ -86,9 +86,22 @@ class QuantileHead(Head):
         return torch.stack(losses).mean()
 
 
+@dataclass(frozen=True)
+class SymbolHead(Head):
+    """Gives a logit for each symbol, under the cross-entropy. It predicts their probabilities."""
+
+    def mean(self, parameters: Tensor) -> Tensor:
+        return parameters.softmax(-1)
+
+    def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        return -(target * parameters.log_softmax(-1)).sum(-1).mean()
+
+
 def head_for(model: Model, train: Trajectories, bins: Bins | None) -> Head:
     """The head that this model needs for this data."""
     forecast = model.architecture.forecast() or Forecast()
+    if train.system.symbols:
+        return SymbolHead(train.predicted, forecast.horizon)
     if bins:
         return BinnedHead(train.predicted, forecast.horizon, bins)
     if forecast.quantiles:

@@ -61,7 +61,8 @@ def _system_parts(system: System) -> list[tuple[str, list[str]]]:
     ]
     return [
         ("parameters", _equations(constants)),
-        ("initial state", _equations(system.state, "{}(0)")),
+        ("initial state", _equations(system.state, "{}" if system.burn_in else "{}(0)")),
+        ("burn-in", _if_given(system.burn_in)),
         ("inputs", _equations(system.inputs)),
         ("dynamics", dynamics),
         ("burn-in time", _if_given(system.burn_in)),
@@ -69,6 +70,7 @@ def _system_parts(system: System) -> list[tuple[str, list[str]]]:
         ("quantities", _equations(system.quantities)),
         ("tokens" if system.tokens else "observed", _if_given(*system.observed)),
         ("predicted", _if_given(*system.predict or ())),
+        ("symbols", _if_given(system.symbols)),
         ("observation noise", _if_given(system.observation_noise)),
     ]
 

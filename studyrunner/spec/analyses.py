@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 import studyrunner.spec.verdict  # noqa: F401  (registers it with the others)
 from studyrunner.errors import suggest
 from studyrunner.expr import Expr, parse
 from studyrunner.spec.analysis import Analysis, Measuring, Metric
-from studyrunner.spec.fields import Expression, Expressions, Invalid, Number, Text, Texts, Whole, option
+from studyrunner.spec.fields import (
+    Expression,
+    Expressions,
+    Invalid,
+    Number,
+    Text,
+    Texts,
+    Whole,
+    listed,
+    one_or_more,
+    option,
+)
 from studyrunner.spec.models import Model
 from studyrunner.spec.ranges import CORRELATION, COUNT, NONNEGATIVE, R2, SHARE, YES_OR_NO, Range
-from studyrunner.spec.sites import matching
+from studyrunner.spec.sites import matching, matching_or_joined
 from studyrunner.spec.systems import System
 
 _SPLIT, _TARGET, _LAG, _HYPOTHESIS = ("split",), ("target",), ("lag",), ("hypothesis",)
@@ -49,6 +60,19 @@ class Accuracy(Analysis, name="accuracy"):
             "The error with the training noise added to the inputs.",
             _SPLIT,
             label="error on noisy inputs",
+            range=NONNEGATIVE,
+        ),
+        "log_loss": Metric(
+            "With `symbols`: the mean of -log of the probability given to the next symbol, in nats.",
+            _SPLIT,
+            label="log loss",
+            range=NONNEGATIVE,
+        ),
+        "log_loss_frequencies": Metric(
+            "That of always giving the symbols' frequencies in `train`.",
+            _SPLIT,
+            False,
+            label="log loss of the frequencies",
             range=NONNEGATIVE,
         ),
         "mse_mean_guess": Metric(
@@ -105,7 +129,8 @@ class Probing(Analysis):
         """The usual ones, for the sites that its patterns name."""
         known = model.architecture.site_names()
         # A pattern that names nothing stays as it is, to be reported as an unknown site.
-        sites = [site for pattern in self.sites or () for site in matching([pattern], known) or [pattern]]
+        patterns = [pattern for entry in self.sites or () for pattern in listed(entry)]
+        sites = [site for pattern in patterns for site in matching([pattern], known) or [pattern]]
         return Analysis.objections(self.model_copy(update={"sites": sites}), model, system)
 
 
@@ -114,6 +139,11 @@ def _unobserved(system: System) -> list[str]:
     drawn = [name for split in ("", *system.splits) for name, e in system.constants(split).items() if e.draws]
     shown = {expr.text for expr in system.observed}
     return [name for name in dict.fromkeys([*drawn, *system.state, *system.solution]) if name not in shown]
+
+
+_SiteGroups: TypeAlias = Annotated[
+    list[Text | Annotated[list[Text], Field(min_length=1)]], one_or_more(str | list[str]), Field(min_length=1)
+]
 
 
 class Probe(Probing, name="probe"):
@@ -158,6 +188,10 @@ class Probe(Probing, name="probe"):
     }
     needs = {"sites"}
 
+    sites: _SiteGroups | None = option(  # type: ignore[assignment]
+        None,
+        "Where to read; `'*.attn'` is that site in every layer, and an inner list `[a, b]` is those sites joined, named `a+b`. By default, everywhere but single heads.",
+    )
     targets: Expressions | None = option(None, "What to read. By default, the hypotheses' intermediates.")
     unobserved: StrictBool = option(
         False, "Read every drawn parameter and unobserved state, beside any `targets`."
@@ -189,7 +223,7 @@ class Probe(Probing, name="probe"):
         """Also the sites and targets that it lists."""
         known = super().domains(model)
         if self.sites:
-            known["site"] = matching(self.sites, model.architecture.site_names())
+            known["site"] = matching_or_joined(self.sites, model.architecture.site_names())
         if self.targets and not self.unobserved:
             known["target"] = [target.text for target in self.targets]
         return known

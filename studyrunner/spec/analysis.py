@@ -143,13 +143,17 @@ class Analysis(Plugin):
             yield Invalid(
                 f"a model of type {architecture.type} has no equivalent linear map; jacobian(lag) in a measure works"
             )
+        elif "frozen" in needs and system.symbols:
+            yield Invalid(
+                "probabilities of symbols have no equivalent linear map; jacobian(lag) in a measure works"
+            )
         elif "gradient" in needs and not model.differentiable:
             kind = "with bins" if model.bins else f"of type {architecture.type}"
             yield Invalid(f"a model {kind} has no derivative by its inputs")
         if "vectors" in needs and system.tokens:
             yield Invalid("this needs a system with observe, not tokens")
-        if "simulator" in needs and not system.steps_from_state:
-            yield Invalid(f"this steps the system from a state, which one with `{system.kind}` cannot do")
+        if "simulator" in needs and (obstacle := system.stepping_obstacle):
+            yield Invalid(f"this steps the system from a state, which one with `{obstacle}` cannot do")
         for key in ("site", "sites"):
             chosen = getattr(self, key, None) or []
             for site in [chosen] if isinstance(chosen, str) else chosen:

@@ -47,6 +47,8 @@ def equation_obstacle(function: str, system: System) -> str | None:
     kinds = ("ode", "linear", "map") if function == "flow" else ("ode", "linear")
     if system.kind not in kinds:
         return f"a system with {' or '.join(f'`{kind}`' for kind in kinds)}"
+    if system.symbols:
+        return "a system that observes numbers, not symbols"
     if system.tokens:
         return "a system with observe, not tokens"
     quantities = [

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Literal, Self
 
 Kind = Literal["stream", "branch", "neurons", "head"]
+JOIN = "+"  # between the names of sites that a probe reads together
 
 
 class Site(str):
@@ -43,3 +44,11 @@ def matching(patterns: Sequence[str], sites: Sequence[str]) -> list[str]:
     """The sites that the patterns name, in the patterns' order. A `*` stands for any text, as in `*.attn`."""
     found = (site for pattern in patterns for site in sites if site == pattern or fnmatchcase(site, pattern))
     return list(dict.fromkeys(found))
+
+
+def matching_or_joined(entries: Sequence[str | Sequence[str]], sites: Sequence[str]) -> list[str]:
+    """As `matching`, where a list of patterns stands for all of its sites side by side, named as in `a+b`."""
+    groups = (
+        matching([e], sites) if isinstance(e, str) else [JOIN.join(matching(e, sites))] for e in entries
+    )
+    return list(dict.fromkeys(site for group in groups for site in group))

@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import SerializeAsAny, model_validator
 
 from studyrunner.errors import suggest
-from studyrunner.expr import Expr, parse
+from studyrunner.expr import Expr, Node, parse
+from studyrunner.expr.functions import MAX_LENGTH
 from studyrunner.spec.fields import (
     DataFile,
     Definitions,
@@ -92,6 +93,12 @@ class System(Spec):
     observe: Expressions | None = option(None, "What a model sees at each step. By default, the state.")
     tokens: Expressions | None = option(None, "In place of `observe`: feed these one token each.")
     predict: Expressions | None = option(None, "Which of a step's `tokens` the model predicts.")
+    symbols: Whole | None = option(
+        None,
+        "The observation is one of this many symbols, numbered from 0: `obs` is one-hot, and `pred` holds probabilities.",
+        ge=2,
+        le=MAX_LENGTH,
+    )
     observation_noise: Expression | None = option(
         None, "The deviation of Gaussian noise on `obs`, in every split."
     )
@@ -157,6 +164,13 @@ class System(Spec):
             raise Invalid("give either observe or tokens", "tokens")
         if not self.observed:
             raise Invalid("needs observe: what the model sees")
+        if self.symbols and (self.tokens or len(self.observed) > 1):
+            raise Invalid("with symbols, observe is one expression: the symbol's number", "symbols")
+        if self.symbols and self.observation_noise:
+            raise Invalid(
+                "a symbol takes no Gaussian noise; to make it unreliable, draw it with categorical",
+                "observation_noise",
+            )
         if bool(self.tokens) != bool(self.predict):
             raise Invalid("tokens and predict go together", "tokens" if self.tokens else "predict")
         for index, expr in enumerate(self.predict or ()):
@@ -206,7 +220,9 @@ class System(Spec):
     @property
     def observed(self) -> list[Expr]:
         """What a model sees at each step: `observe` or `tokens`, or else the state."""
-        return self.observe or self.tokens or [parse(name) for name in self.state or self.solution]
+        """The expressions whose entries make up `obs`."""
+        written = self.observe or self.tokens or [parse(name) for name in self.state or self.solution]
+        return [_one_hot(expr, self.symbols) for expr in written] if self.symbols else written
 
     def constants(self, split: str = "") -> dict[str, Expr]:
         """The definitions that hold for a whole trajectory."""
@@ -231,6 +247,11 @@ class System(Spec):
                 "parameters": {name: e for name, e in self.parameters.items() if name in needed or e.draws},
             }
         )
+
+
+def _one_hot(symbol: Expr, count: int) -> Expr:
+    """A vector with a 1 at the symbol's number, under the symbol's own text."""
+    return Expr(symbol.text, Node("operator", "==", (parse(f"arange({count})").tree, symbol.tree)))
 
 
 def closure(exprs: Iterable[Expr], definitions: Mapping[str, Expr]) -> set[str]:

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from studyrunner.errors import StepError
-from studyrunner.expr import Array, Scope, Source
-from studyrunner.expr.functions import entries
+from studyrunner.expr import Array, Scope, Source, parse
+from studyrunner.expr.functions import describe, entries
 from studyrunner.expr.scope import Reach
 from studyrunner.spec.systems import System
 
@@ -131,6 +131,8 @@ class Trajectories:
             obs = obs + deviation * noise.standard_normal(obs.shape)
         margin = scope.reach(*self.system.observed)
         inside = (steps + margin[0] >= 0) & (steps + margin[1] < self.lengths[rows])
+        if self.system.symbols:
+            self._check_symbols(scope, inside, rows)
         result = replace(
             self,
             series=self.series | {"obs": np.where(inside[:, None], obs, 0)},
@@ -143,6 +145,18 @@ class Trajectories:
                 f"{result.features[entry]} is not finite at t = {at:.6g}{self.describe(rows[point])}"
             )
         return result
+
+    def _check_symbols(self, scope: Scope, inside: np.ndarray, rows: np.ndarray) -> None:
+        one_hot, count = self.system.observed[0], self.system.symbols or 0
+        number = scope(parse(one_hot.text))
+        rule = f"with {count} symbols, this must be a whole number from 0 to {count - 1}"
+        if number.ndim > 2:
+            raise StepError(f"{rule}, not {describe(number)}", one_hot.text)
+        number = np.broadcast_to(number[:, 0], rows.shape)
+        if (wrong := inside & ~np.isin(number, np.arange(count))).any():
+            raise StepError(
+                f"{rule}, but it is {number[wrong][0]:g}{self.describe(rows[wrong][0])}", one_hot.text
+            )
 
     def describe(self, row: int) -> str:
         """A trajectory's drawn values, to end an error message."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -25,7 +25,9 @@ from studyrunner.analyses.statistics.ridge import (
     fit,
 )
 from studyrunner.errors import StepError
+from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
+from studyrunner.spec.sites import JOIN
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
 RECENT = 8  # steps that the inputs-only control sees at each position of the context
@@ -167,14 +169,16 @@ def read(
 
     def gather(blocks: list[_Block]) -> list[Moments]:
         accumulators = [MomentAccumulator(degree) for _ in blocks]
-        for part, output in samples.gathered({site for site, _ in blocks}, network):
+        for part, output in samples.gathered(_parts(site for site, _ in blocks), network):
             fold = int(samples.folds[part.start])
             for (site, at), accumulator in zip(blocks, accumulators, strict=True):
-                accumulator.add(fold, output.sites[site][:, at], y[part, at], samples.mask[part, at])
+                accumulator.add(fold, _joined(output, site, at), y[part, at], samples.mask[part, at])
         return [accumulator.moments for accumulator in accumulators]
 
-    _, first = next(samples.gathered(sites, network))
-    passes = _passes({site: first.sites[site].shape[2] for site in sites}, samples.steps.shape[1])
+    _, first = next(samples.gathered(_parts(sites), network))
+    passes = _passes(
+        {site: _joined(first, site, slice(1)).shape[2] for site in sites}, samples.steps.shape[1]
+    )
     scores: dict[str, list[Tensor]] = {site: [] for site in sites}
     for blocks in passes:
         compute = functools.partial(gather, blocks)
@@ -183,6 +187,16 @@ def read(
             scores[site].append(fit(block, in_sample, among).r2)
         del moments  # before the next pass makes its own
     return torch.stack([torch.cat(scores[site], 1) for site in sites], 1)
+
+
+def _parts(sites: Iterable[str]) -> set[str]:
+    return {part for site in sites for part in site.split(JOIN)}
+
+
+def _joined(output: Output, site: str, positions: slice) -> Tensor:
+    """The values (sample, position, unit) of a site, or of joined sites side by side."""
+    parts = [output.sites[part][:, positions] for part in site.split(JOIN)]
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 2)
 
 
 def _passes(widths: Mapping[str, int], positions: int) -> list[list[_Block]]:

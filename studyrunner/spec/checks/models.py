@@ -27,7 +27,18 @@ def check_model(study: Study, variant: Variant[Model]) -> Found:
             yield ("systems", model.system, "splits"), "needs a split called train, for its models"
         if system.tokens and model.architecture.forecast():
             yield (*prefix, "architecture"), "a forecaster needs a system with observe, not tokens"
+        if system.symbols:
+            yield from _suits_symbols(prefix, model)
         yield from check_context((*prefix, "context"), model, system)
+
+
+def _suits_symbols(prefix: Keys, model: Model) -> Found:
+    if model.architecture.forecast():
+        yield (*prefix, "architecture"), "a forecaster predicts numbers, not symbols"
+    if model.bins:
+        yield (*prefix, "bins"), "symbols are discrete already, so remove bins"
+    if model.normalise != "none":
+        yield (*prefix, "normalise"), "symbols are one-hot and are not normalised; write normalise: none"
 
 
 def check_context(keys: Keys, model: Model, system: System) -> Found:

@@ -92,7 +92,8 @@ def _settled(model: Model, systems: dict[str, System]) -> Model:
     name = model.system or (next(iter(systems)) if len(systems) == 1 else "")
     system = systems.get(name)
     longest = max(1, min(64, system.steps - model.steps_after(system))) if system and system.steps else 16
-    normalise = model.normalise or ("standard" if model.training and not model.weights else "none")
+    learns_numbers = model.training and not model.weights and not (system and system.symbols)
+    normalise = model.normalise or ("standard" if learns_numbers else "none")
     return model.model_copy(
         update={"system": name, "context": model.context or longest, "normalise": normalise}
     )
