@@ -115,6 +115,19 @@ def test_the_formula_shown_has_the_terms_that_the_seeds_share():
     assert (formula.text(), having) == ("1.9 * a - 0.9 * b", 3)
 
 
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1, 300), (1e-9, -0.1)])
+def test_the_printed_formula_is_the_models_at_any_scale_and_offset(unit, offset):
+    sets = (f"systems.spring.observe=[{unit} * x + {offset}]", PLANTED[0])
+    core = Planted(output=lambda h: 1.5 * h - 0.8 * earlier(h) + 0.1 * h**2)
+    found = findings("{type: discover}", *sets, core=core)
+    assert coefficients(found)["prev(obs[0])"] == pytest.approx(-0.8, abs=1e-4)
+    miss = (
+        f"std(pred[0] - ({found.kept(Formula).text()})) + abs(mean(pred[0] - ({found.kept(Formula).text()})))"
+    )
+    measured = findings(f"{{type: measure, position: last, metrics: {{miss: '{miss}'}}}}", *sets, core=core)
+    assert measured.get("miss") < 1e-3 * unit
+
+
 def test_with_observation_noise_the_default_terms_are_what_the_model_sees():
     sets = (*PLANTED, "systems.spring.observe=[x]", "systems.spring.observation_noise=0.2")
     found = findings("{type: discover}", *sets, core=Planted(output=lambda h: 2 * h - earlier(h)))

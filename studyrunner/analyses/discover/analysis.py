@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from studyrunner.analyses.discover.formula import Formula
+from studyrunner.analyses.discover.formula import DIGITS, Formula
 from studyrunner.analyses.discover.perturbation import as_seen, perturbed
-from studyrunner.analyses.discover.terms import default_terms
+from studyrunner.analyses.discover.terms import default_terms, is_offset
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
@@ -61,11 +61,18 @@ class Rows:
 
     def fit(self, options: Discover) -> np.ndarray:
         """One set of sparse coefficients (term) for all its outputs."""
-        (x, y), (x_validation, y_validation) = (
-            (rows.x.reshape(-1, rows.x.shape[2]), rows.y.ravel())
-            for rows in map(self.fold, (FIT, VALIDATION))
-        )
-        return sparse_fit(x, y, x_validation, y_validation, options.most, options.gain)
+        x, y = self.x.reshape(-1, self.x.shape[2]), self.y.ravel()
+        ones = np.flatnonzero((x == 1).all(0))
+        # Far from zero, all terms look like the constant, and rounding hides the rest. So they are fitted
+        # about their middles, and the constant takes up the difference.
+        x0, y0 = np.zeros(x.shape[1]), 0.0
+        if len(ones) and (is_offset(y.mean(), y.std()) or is_offset(x.mean(0), x.std(0)).any()):
+            x0, y0 = np.where(x.std(0) > 0, np.median(x, 0), 0), float(np.median(y))
+        fitting, validation = (np.repeat(self.folds == fold, self.y.shape[1]) for fold in (FIT, VALIDATION))
+        x, y = x - x0, y - y0
+        beta = sparse_fit(x[fitting], y[fitting], x[validation], y[validation], options.most, options.gain)
+        beta[ones[:1]] += y0 - x0 @ beta
+        return beta
 
 
 class Nudged(NamedTuple):
@@ -112,6 +119,7 @@ def analyse(subject: Subject, options: Discover) -> Findings:
         terms=[term.text for term in terms],
         is_vector=is_vector,
         coefficients=coefficients.tolist(),
+        digits=_digits(rows, coefficients),
         entangled=[term.text for index, term in enumerate(terms) if any(fit[index] for fit in replaced)],
         identified=all(search.chosen is not None for search in searches),
     )
@@ -201,6 +209,13 @@ def _response_error(change: Rows, coefficients: np.ndarray) -> float:
     """How far the formula's change is from the target's, relative to the target's: a ratio of medians."""
     with np.errstate(all="ignore"):
         return float(change.miss(coefficients) / np.median(np.linalg.norm(change.y, axis=1)))
+
+
+def _digits(rows: Rows, coefficients: np.ndarray) -> int:
+    """Large terms that nearly cancel need more digits, for the printed formula to be the fitted one."""
+    with np.errstate(all="ignore"):
+        excess = np.log10(np.abs(rows.x * coefficients).mean(0).max(1) / rows.y.std(0))
+    return DIGITS + int(np.nan_to_num(excess, posinf=0).max().clip(0, 12))
 
 
 def _scores(test: Rows, coefficients: np.ndarray) -> Findings:

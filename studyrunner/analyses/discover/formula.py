@@ -9,6 +9,8 @@ import numpy as np
 from studyrunner.grouping import grouped
 from studyrunner.results.figures import Record
 
+DIGITS = 5  # of a printed coefficient, at least
+
 
 class Formula(Record):
     """`coefficients` are (output, term). A term that `is_vector` gives each output its own entry.
@@ -20,6 +22,7 @@ class Formula(Record):
     terms: list[str]
     is_vector: list[bool]
     coefficients: list[list[float]]
+    digits: int = DIGITS
     entangled: list[str] = []
     identified: bool = True
 
@@ -34,9 +37,9 @@ class Formula(Record):
         for term, is_vector, value in zip(self.terms, self.is_vector, coefficients, strict=True):
             factor = term if re.fullmatch(r"\w+(\([\w, ]*\)|\[\d+\])?", term) else f"({term})"
             if value and term == "1":
-                parts.append(f"{value:.5g}")
+                parts.append(f"{value:.{self.digits}g}")
             elif value:
-                parts.append(f"{value:.5g} * {factor}{index if is_vector else ''}")
+                parts.append(f"{value:.{self.digits}g} * {factor}{index if is_vector else ''}")
         return " + ".join(parts).replace(" + -", " - ") or "0"
 
 

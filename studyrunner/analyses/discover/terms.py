@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import re
 from dataclasses import replace
 
@@ -19,7 +20,20 @@ from studyrunner.systems.trajectories import Trajectories
 MAX_TERMS = 300
 MAX_EXPANDED = 24  # terms from multiplying out one product
 NEW = 1e-8  # a term adds nothing if the earlier ones leave less than this share of it
+OFFSET = 10  # deviations from zero, beyond which a value's powers are nearly linear in it
 Product = tuple[Node, ...]  # factors
+
+
+def is_offset(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Which values vary, and lie far from zero for how much they do."""
+    return (deviation > 0) & (np.abs(mean) > OFFSET * deviation)
+
+
+def _centred(name: str, mean: np.ndarray, deviation: np.ndarray) -> str:
+    if not is_offset(mean, deviation):
+        return name
+    middle = round(float(mean), -math.floor(math.log10(deviation)))
+    return f"({name} {'-' if middle > 0 else '+'} {abs(middle):.15g})"
 
 
 def default_terms(samples: Samples) -> list[Expr]:
@@ -32,7 +46,9 @@ def default_terms(samples: Samples) -> list[Expr]:
     seen = [name for index, name in enumerate(names) if data.ahead or index not in data.predicted]
     linear = ["1", *seen, *(f"prev({name})" for name in names if samples.context > 1)]
     drawn = [name for name, value in data.constants.items() if value.ndim == 1 and np.ptp(value)]
-    pairs = [*itertools.product(drawn, seen), *itertools.combinations_with_replacement(seen, 2)]
+    mean, deviation = samples.subject.trained.train.summary[:2]
+    factors = [_centred(name, mean[i], deviation[i]) for i, name in enumerate(names) if name in seen]
+    pairs = [*itertools.product(drawn, factors), *itertools.combinations_with_replacement(factors, 2)]
     products = [f"{a} * {b}" for a, b in pairs]
     general = linear + products if len(linear + products) <= MAX_TERMS else linear
     terms = [parse(text) for text in general]
