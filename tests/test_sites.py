@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch.nn import functional
 
+from studyrunner.analyses.sampling import activations
 from studyrunner.analyses.statistics import probes
 from studyrunner.errors import StepError
 from studyrunner.models.training.trainer import initial
-from tests.helpers import ARCHITECTURES, data, findings, study, write
+from tests.helpers import ARCHITECTURES, data, findings, prepared, study, write
 
 OWN = """
 from torch import nn
@@ -119,3 +120,21 @@ def test_probes_solved_in_blocks_and_passes_give_the_same_scores(monkeypatch):
     monkeypatch.setattr(probes, "PASS_BYTES", 30_000)
     pieces = findings(analysis)
     assert [v.value for v in pieces.values] == pytest.approx([v.value for v in whole.values], abs=1e-6)
+
+
+@pytest.mark.parametrize("budget", [1e9, 20_000])
+def test_resamples_share_their_passes_within_the_budget(monkeypatch, budget):
+    monkeypatch.setattr(activations, "CACHE_BYTES", budget)
+    subject, options = prepared("{type: accuracy, samples: 300}")
+    samples, shared, computed = subject.samples(options), activations.SharedActivations(), []
+    expected = samples.site("final")
+    subject.network.register_forward_hook(lambda module, args, output: computed.append(len(output)))
+    for left_out in range(3):
+        kept = samples.rows % 3 != left_out
+        windows = samples.select(samples.rows[kept], samples.starts[kept], last=False)
+        outputs = [output for _, output in shared.gathered(subject.network, windows, ["final"])]
+        torch.testing.assert_close(torch.cat([one.sites["final"] for one in outputs]), expected[kept].float())
+        torch.testing.assert_close(
+            torch.cat([one.pred for one in outputs]), samples.pred[kept], atol=1e-5, rtol=0
+        )
+    assert shared.size <= budget and (sum(computed) == 300) == (budget == 1e9)

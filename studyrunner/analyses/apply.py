@@ -7,7 +7,7 @@ import importlib
 from dataclasses import replace
 
 from studyrunner.analyses.applicable import analyse_what_applies
-from studyrunner.analyses.sampling.activations import Activations
+from studyrunner.analyses.sampling.activations import SharedActivations
 from studyrunner.analyses.sampling.blocks import Blocks, is_one_recording, possible_blocks
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError, suggest
@@ -81,6 +81,9 @@ def _jackknife(
     """The first of `choices` that works, and the findings without each of its blocks; none, if none works."""
     if subject.dry_run or not options.bootstraps:
         return choices[0], []
+    # The replicates get a cache of their own, as no later analysis could use their values.
+    subject = replace(subject, trained=copy.copy(subject.trained))
+    subject.trained.activations = SharedActivations()
     for blocks in choices:
         try:
             # The last block first: where a recording's test fold is lost, that shows at once.
@@ -92,11 +95,7 @@ def _jackknife(
 
 
 def _without(subject: Subject, options: Analysis, blocks: Blocks, index: int) -> Findings:
-    trained = copy.copy(subject.trained)
-    trained.activations = Activations()  # no later analysis could use a replicate's
-    found: Findings = options.module().analyse(
-        replace(subject, trained=trained, left_out=(blocks, index)), options
-    )
+    found: Findings = options.module().analyse(replace(subject, left_out=(blocks, index)), options)
     return Findings(values=found.values, details=found.details)
 
 

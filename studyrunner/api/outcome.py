@@ -75,7 +75,7 @@ class TrainedModel:
 
     def sites(self, windows: Any) -> dict[str, np.ndarray]:
         """The hidden states (sample, time, unit) at each site."""
-        values = self._run(windows, self.network.sites).sites
+        values = self._run(windows, self.network.all_sites).sites
         return {str(site): value.numpy() for site, value in values.items()}
 
     def save(self, path: str | Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
 from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
@@ -33,21 +34,26 @@ class Activations:
             if site in sites and site.steps != 1 and not windows.last:
                 raise StepError(f'the site "{site}" has no value for each step; use position: last')
         for part in windows.chunks():
-            key = network, windows.identity(part)
-            held = self._outputs.get(key)
-            if held and held.sites.keys() >= set(sites):
-                yield part, held
-                continue
-            # Some later analysis usually wants the layers' outputs, so they come with any pass.
-            wanted = {*sites, *(held.sites if held else network.layer_sites)}
-            with torch.no_grad():
-                output = network.run(windows.obs[part], wanted, last=windows.last)
-            output = Output(output.pred, {site: value.cpu() for site, value in output.sites.items()})
-            added = _bytes(output) - (_bytes(held) if held else 0)
-            if self.size + added <= CACHE_BYTES:
-                self._outputs[key] = output
-                self.size += added
-            yield part, output
+            yield part, self._output(network, windows, part, frozenset(sites))
+
+    def _output(self, network: Network, windows: Windows, part: slice, sites: frozenset[str]) -> Output:
+        key = network, windows.identity(part)
+        held = self._outputs.get(key)
+        if held and held.sites.keys() >= sites:
+            return held
+        # Some later analysis usually wants the layers' outputs, so they come with any pass.
+        wanted = sites.union(held.sites if held else network.layer_sites)
+        output = _run(network, windows.obs[part], wanted, windows.last)
+        if self._admits(_bytes(output) - (_bytes(held) if held else 0)):
+            self._outputs[key] = output
+        return output
+
+    def _admits(self, added: int) -> bool:
+        """Whether so many more bytes fit the budget. If they do, they are counted."""
+        fits = self.size + added <= CACHE_BYTES
+        if fits:
+            self.size += added
+        return fits
 
     def remembered(self, key: object, compute: Callable[[], T]) -> T:
         """`compute()`, unless one of the last few calls had the same key."""
@@ -56,6 +62,45 @@ class Activations:
                 del self._results[next(iter(self._results))]
             self._results[key] = compute()
         return self._results[key]
+
+
+class SharedActivations(Activations):
+    """For the resamples of one analysis. They hold the same windows in other chunks, so each is kept by itself."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._passes: list[Output] = []
+        self._places: dict[object, tuple[int, int]] = {}  # each window's pass, and its row there
+
+    def _output(self, network: Network, windows: Windows, part: slice, sites: frozenset[str]) -> Output:
+        obs = windows.obs[part]
+        keys = [(network, windows.last, sites, window.tobytes()) for window in obs.numpy()]
+        new = [row for row, key in enumerate(keys) if key not in self._places]
+        passes, places = self._passes, {key: self._places.get(key) for key in keys}
+        if new:
+            output = _run(network, obs[new], sites, windows.last)
+            fresh = {keys[row]: (len(passes), index) for index, row in enumerate(new)}
+            passes = [*passes, output]
+            places |= fresh
+            if self._admits(_bytes(output)):
+                self._passes = passes
+                self._places |= fresh
+        return _collected(passes, torch.tensor([places[key] for key in keys]))
+
+
+def _collected(outputs: list[Output], places: Tensor) -> Output:
+    """One output from the rows of several. `places` (sample, 2) holds which output and which row."""
+    which, rows = places.T
+    parts = [(outputs[index], rows[which == index]) for index in which.unique().tolist()]
+    order = which.argsort(stable=True).argsort()
+    sites = {site: torch.cat([one.sites[site][at] for one, at in parts])[order] for site in parts[0][0].sites}
+    return Output(torch.cat([one.pred[at] for one, at in parts])[order], sites)
+
+
+@torch.no_grad()
+def _run(network: Network, obs: Tensor, sites: Collection[str], last: bool) -> Output:
+    output = network.run(obs, sites, last=last)
+    return Output(output.pred, {site: value.cpu() for site, value in output.sites.items()})
 
 
 def _bytes(output: Output) -> int:
