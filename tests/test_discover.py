@@ -128,6 +128,15 @@ def test_the_printed_formula_is_the_models_at_any_scale_and_offset(unit, offset)
     assert measured.get("miss") < 1e-3 * unit
 
 
+def test_a_discrete_state_is_not_perturbed():
+    system = (
+        "systems.spring={steps: 8, parameters: {T: [[0.9, 0.1], [0.2, 0.8]]}, state: {s: 'choice(0, 1)'},"
+        " map: {s: 'categorical(T[s])'}, observe: ['T[s][0]'], splits: {train: {trajectories: 20}, test: {trajectories: 50}}}"
+    )
+    found = findings("{type: discover}", *PLANTED, system, "hypotheses={}", core=Planted())
+    assert found.get("r2") > 0.9999 and np.isnan(found.get("response_error"))
+
+
 def test_with_observation_noise_the_default_terms_are_what_the_model_sees():
     sets = (*PLANTED, "systems.spring.observe=[x]", "systems.spring.observation_noise=0.2")
     found = findings("{type: discover}", *sets, core=Planted(output=lambda h: 2 * h - earlier(h)))

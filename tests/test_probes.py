@@ -10,7 +10,8 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from studyrunner.analyses.statistics.ridge import STRENGTHS, MomentAccumulator, fit
+from studyrunner.analyses.statistics.moments import MomentAccumulator
+from studyrunner.analyses.statistics.ridge import STRENGTHS, InSample, fit
 from tests.helpers import PLANTED, Planted, findings, prepared
 
 RNG = np.random.default_rng(0)
@@ -20,16 +21,16 @@ Y = X @ RNG.normal(size=(6, 2)) + 3 * RNG.normal(size=(400, 2))
 
 
 def moments(x, y, degree=1, keep=None):
-    gatherer = MomentAccumulator(degree)
+    accumulator = MomentAccumulator(degree)
     for rows in np.split(np.arange(400), 8):
         mask = torch.ones(50, 1, dtype=bool) if keep is None else torch.tensor(keep[rows, None])
-        gatherer.add(FOLDS[rows[0]], torch.tensor(x[rows, None]), torch.tensor(y[rows, None]), mask)
-    return gatherer.moments
+        accumulator.add(FOLDS[rows[0]], torch.tensor(x[rows, None]), torch.tensor(y[rows, None]), mask)
+    return accumulator.moments
 
 
 def test_the_published_protocol_agrees_with_scikit_learn():
     for strength, model in ((1, Ridge(1)), (0, LinearRegression())):
-        theirs, ours = model.fit(X, Y).predict(X), fit(moments(X, Y), strength)
+        theirs, ours = model.fit(X, Y).predict(X), fit(moments(X, Y), InSample(strength))
         np.testing.assert_allclose(ours(torch.tensor(X[:, None]))[:, 0], theirs, atol=1e-6)
         np.testing.assert_allclose(ours.r2[1, 0], r2_score(Y, theirs, multioutput="raw_values"), atol=1e-6)
         assert ours.explained[1, 0] == pytest.approx(
@@ -56,7 +57,7 @@ def test_taylor_probes_agree_with_scikit_learns_cca():
         w[:, None] ** np.arange(1, 6),
     )
     a, b = CCA(1, tol=1e-15, max_iter=5000).fit_transform(x, powers)
-    assert fit(moments(x, powers, 5), 0).r2[1, 0, 0] == pytest.approx(
+    assert fit(moments(x, powers, 5), InSample(0)).r2[1, 0, 0] == pytest.approx(
         np.corrcoef(a.T, b.T)[0, 1] ** 2, abs=1e-6
     )
 

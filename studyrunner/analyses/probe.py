@@ -15,6 +15,7 @@ from studyrunner.analyses.statistics.probes import (
     Scores,
     Targets,
     each_intermediate,
+    protocol_of,
     read_with_controls,
 )
 from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
@@ -55,7 +56,7 @@ def analyse(subject: Subject, options: Probe) -> Findings:
     sites = matching_or_joined(options.sites, network.all_sites) if options.sites else [*network.sites]
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
-    real, controls = read_with_controls(samples, y, sites, options.degree, options.in_sample)
+    real, controls = read_with_controls(samples, y, sites, options.degree, protocol_of(options))
     if "untrained" not in controls:
         findings.notes.append(NO_CONTROL_NOTE)
     errors = samples.error(samples.pred)

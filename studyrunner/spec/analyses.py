@@ -120,11 +120,6 @@ class Probing(Analysis):
         1, "With the published protocol: the ridge strength, or 0 for least squares.", ge=0
     )
 
-    @property
-    def in_sample(self) -> float | None:
-        """The ridge strength under the published protocol; None under the held-out one."""
-        return self.ridge if self.protocol == "published" else None
-
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
         """The usual ones, for the sites that its patterns name."""
         known = model.architecture.site_names()

@@ -19,9 +19,10 @@ from studyrunner.analyses.statistics.probes import (
     Targets,
     intermediates,
     moments_of,
+    protocol_of,
     read,
 )
-from studyrunner.analyses.statistics.ridge import fit
+from studyrunner.analyses.statistics.ridge import Protocol, fit
 from studyrunner.models.control import NO_CONTROL_NOTE
 from studyrunner.results.figures import Record
 from studyrunner.results.findings import Findings
@@ -81,23 +82,23 @@ def random_functions(samples: Samples, count: int) -> Tensor:
 
 def analyse(subject: Subject, options: Criteria) -> Findings:
     """The `model_` metrics, the `ModelScores`, and each hypothesis's encoding along the context."""
-    samples, in_sample = subject.samples(options), options.in_sample
+    samples, protocol = subject.samples(options), protocol_of(options)
     network = subject.network
     sites = matching(options.sites, network.all_sites) if options.sites else network.layer_sites
     targets = Targets(samples, intermediates(samples))
     y, findings = targets.values, Findings(notes=targets.notes)
-    trained = read(samples, y, sites, in_sample=in_sample)
+    trained = read(samples, y, sites, protocol=protocol)
     if subject.trained.untrained is None:
         untrained = torch.full_like(trained, torch.nan)
         findings.notes.append(NO_CONTROL_NOTE)
     else:
-        untrained = read(samples, y, sites, subject.trained.untrained, in_sample=in_sample)
+        untrained = read(samples, y, sites, subject.trained.untrained, protocol=protocol)
     spans = {name: targets.independent(name) for name in targets.columns}
     sizes = set(map(len, spans.values()))
-    reverse = Reverse(samples, torch.cat([y, random_functions(samples, max(sizes))], 2), sites, in_sample)
+    reverse = Reverse(samples, torch.cat([y, random_functions(samples, max(sizes))], 2), sites, protocol)
     by_size = {size: reverse.probes(range(y.shape[2], y.shape[2] + size))[1] for size in sizes}
     combined = reverse.probes(targets.independent(*spans))[1]
-    scored = samples.only(TEST) if in_sample is None else samples
+    scored = samples if options.protocol == "published" else samples.only(TEST)
 
     def error(pred: Tensor) -> float:
         return scored.average(scored.error(pred))
@@ -132,7 +133,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
             scores.encoding_control = Selected.of(Scores(targets.mean(untrained, name)))
             scores.explained_control = Selected.of(by_size[len(columns)])
         if len(subject.hypotheses) > 1:
-            scores.byproducts = _byproducts(samples, targets, spans, probe(y[..., columns]), in_sample)
+            scores.byproducts = _byproducts(samples, targets, spans, probe(y[..., columns]), protocol)
         hypotheses.append(scores)
         if len(positions) > 1:
             findings.grid("positions", encoding.on_test.round(decimals=3), sites, positions, **where)
@@ -146,15 +147,15 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
 
 
 def _byproducts(
-    samples: Samples, targets: Targets, spans: dict[str, list[int]], states: Tensor, in_sample: float | None
+    samples: Samples, targets: Targets, spans: dict[str, list[int]], states: Tensor, protocol: Protocol
 ) -> list[Byproduct]:
     """Each hypothesis's encoding and explained variance, in states that hold one hypothesis and nothing else."""
-    forward = fit(moments_of(samples, states, targets.values), in_sample).r2[1]
+    forward = fit(moments_of(samples, states, targets.values), protocol).r2[1]
     backward = moments_of(samples, targets.values, states)
     return [
         Byproduct(
             encoding=float(targets.mean(forward, name).nanmean()),
-            explained=float(fit(backward.using(columns), in_sample).explained[1].nanmean()),
+            explained=float(fit(backward.using(columns), protocol).explained[1].nanmean()),
         )
         for name, columns in spans.items()
     ]

@@ -40,6 +40,9 @@ def perturbed(samples: Samples) -> Samples:
     moved = {}
     for name in sorted(closure(system.observed, derived) & variables):
         values = _everywhere(data, name)
+        is_measured = system.data and not system.symbols
+        if not is_measured and (values == values.round()).all():
+            continue  # a discrete state has no values in between
         steps = np.delete(
             np.diff(values, axis=0), data.offsets[1:] - 1, 0
         )  # not from one trajectory to the next

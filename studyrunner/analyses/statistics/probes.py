@@ -14,19 +14,12 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.statistics.ridge import (
-    CONSTANT,
-    FEWEST,
-    STRENGTHS,
-    Fit,
-    MomentAccumulator,
-    Moments,
-    best,
-    fit,
-)
+from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments
+from studyrunner.analyses.statistics.ridge import HELD_OUT, Fit, HeldOut, InSample, Protocol, best, fit
 from studyrunner.errors import StepError
 from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
+from studyrunner.spec.analyses import Probing
 from studyrunner.spec.sites import JOIN
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
@@ -35,6 +28,11 @@ BLOCK_BYTES = 8_000_000  # of second moments that are solved together
 PASS_BYTES = 200_000_000  # of those that are gathered together
 T = TypeVar("T")
 _Block = tuple[str, slice]  # a site, and some of its positions
+
+
+def protocol_of(options: Probing) -> Protocol:
+    """How the analysis's probes are fitted and scored."""
+    return InSample(options.ridge) if options.protocol == "published" else HELD_OUT
 
 
 def intermediates(
@@ -54,6 +52,7 @@ def intermediates(
 
 
 def each_intermediate(samples: Samples) -> dict[str, Tensor]:
+    """Every intermediate (sample, position, ...), as hypothesis.name."""
     return {
         f"{label}.{name}": value
         for label, values in intermediates(samples).items()
@@ -161,10 +160,9 @@ def read(
     sites: Sequence[str],
     network: Network | None = None,
     degree: int = 1,
-    in_sample: float | None = None,
-    among: Sequence[float] = STRENGTHS,
+    protocol: Protocol = HELD_OUT,
 ) -> Tensor:
-    """R² of probes from each site to each target: (choose or score, site, position, target)."""
+    """R² of probes from each site to each target: (validation or test, site, position, target)."""
     _require_enough(samples)
 
     def gather(blocks: list[_Block]) -> list[Moments]:
@@ -184,7 +182,7 @@ def read(
         compute = functools.partial(gather, blocks)
         moments = _remembered(samples, compute, y, *sites, network, degree) if len(passes) == 1 else compute()
         for (site, _), block in zip(blocks, moments, strict=True):
-            scores[site].append(fit(block, in_sample, among).r2)
+            scores[site].append(fit(block, protocol).r2)
         del moments  # before the next pass makes its own
     return torch.stack([torch.cat(scores[site], 1) for site in sites], 1)
 
@@ -216,10 +214,10 @@ def _passes(widths: Mapping[str, int], positions: int) -> list[list[_Block]]:
     return passes
 
 
-def read_inputs(samples: Samples, y: Tensor, degree: int = 1, in_sample: float | None = None) -> Tensor:
+def read_inputs(samples: Samples, y: Tensor, degree: int = 1, protocol: Protocol = HELD_OUT) -> Tensor:
     """The same from the raw inputs, as if they were the only site."""
     lags = max(1, 512 // samples.obs.shape[2]) if samples.last else RECENT
-    return fit(moments_of(samples, recent_inputs(samples, lags), y, degree), in_sample).r2[:, None]
+    return fit(moments_of(samples, recent_inputs(samples, lags), y, degree), protocol).r2[:, None]
 
 
 def read_with_controls(
@@ -227,18 +225,19 @@ def read_with_controls(
     y: Tensor,
     sites: Sequence[str],
     degree: int = 1,
-    in_sample: float | None = None,
-    among: Sequence[float] = STRENGTHS,
+    protocol: Protocol = HELD_OUT,
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """`read` on the model, and each control by name. "untrained" is left out where the model has none."""
     subject = samples.subject
     shuffled = y[subject.rng("shuffle").permutation(len(y))]
-    both = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, in_sample, among)
+    both = read(samples, torch.cat([y, shuffled], 2), sites, None, degree, protocol)
     real, by_chance = both.tensor_split(2, 3)
     controls = {}
     if (untrained := subject.trained.untrained) is not None:
-        controls["untrained"] = read(samples, y, sites, untrained, degree, in_sample, among)
-    return real, controls | {"inputs": read_inputs(samples, y, degree, in_sample), "shuffled": by_chance}
+        controls["untrained"] = read(samples, y, sites, untrained, degree, protocol)
+    # The inputs are no random features, so a limit on the strengths would only weaken their control.
+    inputs = read_inputs(samples, y, degree, HELD_OUT if isinstance(protocol, HeldOut) else protocol)
+    return real, controls | {"inputs": inputs, "shuffled": by_chance}
 
 
 def recent_inputs(samples: Samples, lags: int) -> Tensor:
@@ -250,28 +249,33 @@ def recent_inputs(samples: Samples, lags: int) -> Tensor:
 
 @dataclass(frozen=True)
 class Scores:
-    """Scores (choose or score, site, position), and the site that does best where it is chosen."""
+    """Scores (validation or test, site, position), and the site that does best on the validation fold."""
 
     by_position: Tensor
 
     @property
     def by_site(self) -> Tensor:
+        """The means over positions: (validation or test, site)."""
         return self.by_position.nanmean(2)
 
     @property
     def site(self) -> int:
+        """The index of the site that is best on the validation fold."""
         return best(self.by_site[0])
 
     @property
     def chosen(self) -> float:
+        """That site's validation score."""
         return float(self.by_site[0, self.site])
 
     @property
     def score(self) -> float:
+        """That site's test score."""
         return float(self.by_site[1, self.site])
 
     @property
     def along(self) -> Tensor:
+        """That site's test scores (position)."""
         return self.by_position[1, self.site]
 
     @property
@@ -284,7 +288,7 @@ class Reverse:
     """Probes from columns of x to every site. All sites are solved at once, as they share their features."""
 
     def __init__(
-        self, samples: Samples, x: Tensor, sites: Sequence[str], in_sample: float | None = None
+        self, samples: Samples, x: Tensor, sites: Sequence[str], protocol: Protocol = HELD_OUT
     ) -> None:
         def gather() -> tuple[Moments, list[int], dict[object, tuple[list[Fit], Scores]]]:
             accumulator = MomentAccumulator()
@@ -294,12 +298,12 @@ class Reverse:
             return accumulator.moments, [output.sites[site].shape[2] for site in sites], {}
 
         _require_enough(samples)
-        self.in_sample = in_sample
+        self.protocol = protocol
         self.moments, self.widths, self.solved = _remembered(samples, gather, x, *sites, "reverse")
 
     def probes(self, columns: Sequence[int]) -> tuple[list[Fit], Scores]:
         """Each site's probe from these columns, and the share of the site's variance that it explains."""
-        if (key := (self.in_sample, *columns)) not in self.solved:
-            fits = fit(self.moments.using(columns), self.in_sample).split(self.widths)
+        if (key := (self.protocol, *columns)) not in self.solved:
+            fits = fit(self.moments.using(columns), self.protocol).split(self.widths)
             self.solved[key] = fits, Scores(torch.stack([one.explained for one in fits], 1))
         return self.solved[key]

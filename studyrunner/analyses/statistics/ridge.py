@@ -1,92 +1,67 @@
-"""Ridge regression and CCA for every position at once, from second moments gathered fold by fold.
+"""Ridge regression (Hoerl and Kennard 1970) and CCA (Hotelling 1936) for every position at once, from moments.
 
-Moments take the same memory for any number of samples. A fit uses the first fold, chooses its ridge
-strength on the second and is scored on the third.
+The weights are β = (Σxx + λI)⁻¹ Σxy. In the eigenbasis of Σxx that is a division, so one decomposition serves
+every λ and every target, and the error on another fold follows from that fold's Σxx, Σxy and Σyy.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-STRENGTHS = (1e-10, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e3)  # on standardised features
+from studyrunner.analyses.statistics.moments import Covariances, Moments, outer
+
+STRENGTHS = (1e-10, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e3)  # λ, on standardised features
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Fit on the first fold, choose the best of `strengths` on the second, and score on the third."""
+
+    strengths: Sequence[float] = STRENGTHS
+
+    def folds(self, moments: Moments) -> Moments:
+        """The sums to fit, choose and score with."""
+        return moments
+
+    def penalty(self, variance: Tensor, n: Tensor) -> tuple[Tensor, Tensor]:
+        """The factor (position, feature) that scales each feature, and the candidates for λ (strength, 1, 1)."""
+        return variance.clamp(min=1e-300).rsqrt(), torch.tensor(self.strengths, dtype=torch.float64)[
+            :, None, None
+        ]
+
+
+@dataclass(frozen=True)
+class InSample:
+    """Fit and score on all folds together, with scikit-learn's `alpha` on the raw features; 0 is least squares."""
+
+    alpha: float
+
+    def folds(self, moments: Moments) -> Moments:
+        """The sums to fit, choose and score with."""
+        return moments.pooled()
+
+    def penalty(self, variance: Tensor, n: Tensor) -> tuple[Tensor, Tensor]:
+        """The factor (position, feature) that scales each feature, and λ (1, position or 1, 1)."""
+        if not self.alpha:  # least squares is the same at any scale, and steadier on standardised features
+            return HeldOut(STRENGTHS[:1]).penalty(variance, n)
+        return torch.ones_like(variance), self.alpha / n[None, :, None]
+
+
+Protocol = HeldOut | InSample
+HELD_OUT = HeldOut()
 # Random networks hold almost any smooth function of a few inputs, but faintly. A probe held to these
 # strengths reads only what is there at a size that later layers could use.
-STRONG_RIDGE = STRENGTHS[5:]
-CONSTANT = 1e-8  # a deviation below this share of the mean is no variation
-FEWEST = 3  # samples in each fold, for a position to count
-
-
-@dataclass
-class Moments:
-    """Sums over samples, (fold, position, ...), taken about `x0` and `y0` so that offsets do not cancel.
-
-    The columns of y come in blocks of `degree`: one target's powers. `yy` holds only those blocks.
-    """
-
-    n: Tensor
-    x: Tensor
-    y: Tensor
-    xx: Tensor
-    xy: Tensor
-    yy: Tensor
-    x0: Tensor
-    y0: Tensor
-
-    def using(self, columns: Sequence[int]) -> Moments:
-        """With only these columns of x."""
-        at = list(columns)
-        return replace(
-            self, x=self.x[..., at], xx=self.xx[:, :, at][..., at], xy=self.xy[:, :, at], x0=self.x0[:, at]
-        )
-
-
-class MomentAccumulator:
-    def __init__(self, degree: int = 1) -> None:
-        self.degree = degree
-        self.moments: Moments
-
-    def add(self, fold: int, x: Tensor, y: Tensor, mask: Tensor) -> None:
-        """x and y are (sample, position, column); the mask is (sample, position)."""
-        if not hasattr(self, "moments"):
-            positions, w, k, d = mask.shape[1], x.shape[2], y.shape[2], self.degree
-            sums = (
-                torch.zeros(3, positions, *s, dtype=torch.float64)
-                for s in ((), (w,), (k,), (w, w), (w, k), (k // d, d, d))
-            )
-            self.moments = Moments(*sums, x.mean(0).double(), y.mean(0).double())  # type: ignore[call-arg]
-        m, everywhere = self.moments, bool(mask.all())
-        x, y = (
-            _centred(value, origin, None if everywhere else mask) for value, origin in ((x, m.x0), (y, m.y0))
-        )
-        m.n[fold] += mask.sum(0)
-        m.x[fold] += x.sum(1)
-        m.y[fold] += y.sum(1)
-        m.xx[fold].baddbmm_(x.mT, x)
-        m.xy[fold].baddbmm_(x.mT, y)
-        if self.degree == 1:
-            m.yy[fold] += y.square_().sum(1)[..., None, None]
-        else:
-            blocks = y.unflatten(2, (-1, self.degree))
-            m.yy[fold] += torch.einsum("tnka,tnkb->tkab", blocks, blocks)
-
-
-def _centred(value: Tensor, origin: Tensor, mask: Tensor | None) -> Tensor:
-    value = (
-        value.transpose(0, 1)
-        .to(torch.float64, memory_format=torch.contiguous_format, copy=True)
-        .sub_(origin[:, None])
-    )
-    return value if mask is None else value.mul_(mask.T[..., None])
+STRONG_RIDGE = HeldOut(STRENGTHS[5:])
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`residual` and `total` are sums of squares (choose or score, position, target), NaN where the
-    target is constant or has too few samples."""
+    """`weights` are (position, feature, target). `residual` and `total` are mean squares (validation or test,
+    position, target), NaN where the target is constant or has too few samples."""
 
     weights: Tensor
     x_mean: Tensor
@@ -96,11 +71,12 @@ class Fit:
 
     @property
     def r2(self) -> Tensor:
+        """R² (validation or test, position, target)."""
         return 1 - self.residual / self.total
 
     @property
     def explained(self) -> Tensor:
-        """The share of all targets' summed variance, (choose or score, position)."""
+        """The share of all targets' summed variance, (validation or test, position)."""
         return 1 - self.residual.nansum(-1) / self.total.nansum(-1)
 
     def split(self, widths: list[int]) -> list[Fit]:
@@ -109,79 +85,67 @@ class Fit:
         return [Fit(weights, self.x_mean, *rest) for weights, *rest in zip(*parts, strict=True)]
 
     def __call__(self, x: Tensor) -> Tensor:
+        """The predictions (sample, position, target) from features (sample, position, feature)."""
         return torch.einsum("ntw,twk->ntk", x - self.x_mean, self.weights) + self.y_mean
 
 
-def fit(moments: Moments, in_sample: float | None = None, among: Sequence[float] = STRENGTHS) -> Fit:
-    """With `in_sample`, all folds are pooled and scored in sample, at that strength on the raw features.
-    Otherwise the strength is the best `among` those given.
+def fit(moments: Moments, protocol: Protocol = HELD_OUT) -> Fit:
+    """A probe for each position and target, at the strength that does best on the validation fold.
 
     Above degree 1, each target is the mix of its powers that the features predict best (the first
     canonical pair), chosen on the fitting fold.
     """
-    pooled = in_sample is not None
-    sums = [moments.n, moments.x, moments.y, moments.xx, moments.xy, moments.yy]
-    n, x, y, xx, xy, yy = (part.sum(0).expand_as(part) if pooled else part for part in sums)
-    degree, count = yy.shape[-1], n.clamp(min=1)[..., None]
-    # Second moments about the fitting fold's means, which is where the intercept puts them.
-    own_x, own_y = x / count, y / count
-    dx, dy = own_x - own_x[0], own_y - own_y[0]
-    blocks, shifts = own_y.unflatten(2, (-1, degree)), dy.unflatten(2, (-1, degree))
-    xx = xx / count[..., None] - _outer(own_x, own_x) + _outer(dx, dx)
-    xy = xy / count[..., None] - _outer(own_x, own_y) + _outer(dx, dy)
-    spread = yy / count[..., None, None] - _outer(blocks, blocks)
-    yy = spread + _outer(shifts, shifts)
+    data = protocol.folds(moments).covariances()
+    scale, strengths = protocol.penalty(data.sigma_xx[0].diagonal(dim1=1, dim2=2), data.n[0])
+    scale = data.x_varies * scale
+    eigenvalues, eigenvectors = torch.linalg.eigh(
+        (data.sigma_xx[0] * outer(scale, scale)).nan_to_num(0, 0, 0)
+    )
+    basis = scale[..., None] * eigenvectors
+    shrink = 1 / (eigenvalues.clamp(min=0) + strengths)  # (strength, position, direction)
+    sigma_xx = basis.mT @ data.sigma_xx @ basis
+    sigma_xy, sigma_yy, variance_y = _one_value_for_each_target(data, basis, shrink)
 
-    x_mean, y_mean = moments.x0 + own_x[0], moments.y0 + own_y[0]
-    variance = xx[0].diagonal(dim1=1, dim2=2)
-    varies = variance > (CONSTANT * x_mean).square() + 1e-14 * own_x[0].square()
-    unit = varies * (1.0 if in_sample else variance.clamp(min=1e-300).rsqrt())
-    values, vectors = torch.linalg.eigh((xx[0] * _outer(unit, unit)).nan_to_num(0, 0, 0))
-    basis = unit[..., None] * vectors
-    strengths = torch.tensor(STRENGTHS[:1] if pooled else among, dtype=torch.float64)[:, None, None]
-    strengths = in_sample / count[:1] if in_sample else strengths
-    shrink = 1 / (values.clamp(min=0) + strengths)  # (strength, position, direction)
-    xx, xy = basis.mT @ xx @ basis, (basis.mT @ xy).unflatten(3, (-1, degree))
-
-    varied = spread[..., 0, 0] > (CONSTANT * y_mean[:, ::degree]).square() + 1e-14 * blocks[..., 0].square()
-    usable = varied.all(0) & (n >= FEWEST).all(0)[:, None]
-    if degree == 1:
-        cross, yy, spread = xy[None, ..., 0], yy[None, ..., 0, 0], spread[None, ..., 0, 0]
-    else:
-        mix = _canonical(xy[0], spread[0], shrink)
-        cross = torch.einsum("ftwkd,atkd->aftwk", xy, mix)
-        yy, spread = (torch.einsum("ftkde,atkd,atke->aftk", part, mix, mix) for part in (yy, spread))
-    weights = shrink[..., None] * cross[:, 0]  # (strength, position, direction, target)
+    beta = shrink[..., None] * sigma_xy[:, 0]  # (strength, position, direction, target)
     residual = torch.stack(
-        [yy[:, f] + (weights * (xx[f] @ weights - 2 * cross[:, f])).sum(2) for f in (1, 2)], 1
+        [
+            sigma_yy[:, fold] + (beta * (sigma_xx[fold] @ beta - 2 * sigma_xy[:, fold])).sum(2)
+            for fold in (1, 2)
+        ],
+        1,
     )
-    total = spread[:, 1:].expand_as(residual)
-    best = (residual[:, 0] / total[:, 0]).nan_to_num(torch.inf).argmin(0)[None, None]
+    total = variance_y[:, 1:].expand_as(residual)
+    chosen = (residual[:, 0] / total[:, 0]).nan_to_num(torch.inf).argmin(0)[None, None]
     residual, total = (
-        torch.where(usable, part.take_along_dim(best, 0)[0], torch.nan) for part in (residual, total)
+        torch.where(data.y_usable, part.take_along_dim(chosen, 0)[0], torch.nan) for part in (residual, total)
     )
-    return Fit(
-        basis @ weights.take_along_dim(best.transpose(1, 2), 0)[0],
-        x_mean,
-        y_mean,
-        residual.clamp(min=0),
-        total,
+    weights = basis @ beta.take_along_dim(chosen.transpose(1, 2), 0)[0]
+    return Fit(weights, data.mu_x, data.mu_y, residual.clamp(min=0), total)
+
+
+def _one_value_for_each_target(
+    data: Covariances, basis: Tensor, shrink: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Σxy in the eigenbasis, Σyy and the targets' own variance, with each target's powers mixed into one value.
+    All gain a first axis for the strength, on which the mix depends."""
+    degree = data.sigma_yy.shape[-1]
+    sigma_xy = (basis.mT @ data.sigma_xy).unflatten(3, (-1, degree))
+    if degree == 1:
+        return sigma_xy[None, ..., 0], data.sigma_yy[None, ..., 0, 0], data.variance_y[None, ..., 0, 0]
+    mix = _canonical(sigma_xy[0], data.variance_y[0], shrink)
+    sigma_yy, variance_y = (
+        torch.einsum("ftkde,atkd,atke->aftk", part, mix, mix) for part in (data.sigma_yy, data.variance_y)
     )
+    return torch.einsum("ftwkd,atkd->aftwk", sigma_xy, mix), sigma_yy, variance_y
 
 
-def _outer(a: Tensor, b: Tensor) -> Tensor:
-    return a[..., :, None] * b[..., None, :]
-
-
-def _canonical(xy: Tensor, spread: Tensor, shrink: Tensor) -> Tensor:
-    """The mix a of each target's powers that maximises aᵀ Σyx (Σxx + λ)⁻¹ Σxy a / aᵀ Σyy a."""
-    values, vectors = torch.linalg.eigh(spread.nan_to_num(0, 0, 0))
-    whiten = (
-        vectors
-        * torch.where(values > 1e-10 * values[..., -1:], values.clamp(min=1e-300).rsqrt(), 0)[..., None, :]
-    )
-    white = torch.einsum("twkd,tkde->twke", xy, whiten)
-    predictable = torch.einsum("atw,twkde->atkde", shrink, _outer(white, white))
+def _canonical(sigma_xy: Tensor, sigma_yy: Tensor, shrink: Tensor) -> Tensor:
+    """The mix a (strength, position, target, power) that maximises aᵀ Σyx (Σxx + λ)⁻¹ Σxy a / aᵀ Σyy a."""
+    values, vectors = torch.linalg.eigh(sigma_yy.nan_to_num(0, 0, 0))
+    inverse_roots = torch.where(values > 1e-10 * values[..., -1:], values.clamp(min=1e-300).rsqrt(), 0)
+    whiten = vectors * inverse_roots[..., None, :]
+    white = torch.einsum("twkd,tkde->twke", sigma_xy, whiten)
+    predictable = torch.einsum("atw,twkde->atkde", shrink, outer(white, white))
     return (whiten @ torch.linalg.eigh(predictable.nan_to_num(0, 0, 0)).eigenvectors[..., -1:])[..., 0]
 
 

@@ -17,7 +17,9 @@ class Encoding:
 
     def __init__(self, samples: Samples, targets: Targets) -> None:
         self.samples, self.targets, self.sites = samples, targets, samples.subject.network.layer_sites
-        self.r2, self.controls = read_with_controls(samples, targets.values, self.sites, among=STRONG_RIDGE)
+        self.r2, self.controls = read_with_controls(
+            samples, targets.values, self.sites, protocol=STRONG_RIDGE
+        )
 
     def _late(self, r2: Tensor, name: str) -> Tensor:
         """(validation or test, site, column), over the second half of the context."""
