@@ -29,22 +29,14 @@ def walks():
     Path("d.csv").write_text(f"time,x,{','.join(WALKS)}\n" + body(",", (range(3000), *values)))
 
 
-def test_splits_and_folds_of_one_recording_follow_one_another_with_gaps(walks):
+def test_splits_and_folds_of_one_recording_are_unbroken_stretches_with_gaps(walks):
     train, test = (helpers.data(text=STUDY, split=split) for split in ("train", "test"))
-    assert (train.series["t"].tolist(), test.series["t"].tolist()) == (
-        list(range(1750)),
-        list(range(1800, 3000)),
-    )
+    assert train.series["t"].tolist() == [*range(850), *range(2100, 3000)] and len(train) == 2
+    assert test.series["t"].tolist() == list(range(900, 2050))
     blocks = in_folds(test, 5)
-    times = [
-        blocks.series["t"][np.repeat(folds_of(blocks), blocks.lengths) == fold]
-        for fold in (FIT, VALIDATION, TEST)
-    ]
-    assert [(part[0], part[-1], len(part)) for part in times] == [
-        (1800, 2349, 550),
-        (2400, 2649, 250),
-        (2700, 2999, 300),
-    ]
+    folds = np.repeat(folds_of(blocks), blocks.lengths)
+    times = [blocks.series["t"][folds == fold].tolist() for fold in (FIT, VALIDATION, TEST)]
+    assert times == [list(range(*ends)) for ends in ((900, 1427), (1475, 1714), (1762, 2050))]
     assert len(blocks) == 22 and in_folds(test, 400) is test
 
 
@@ -73,7 +65,7 @@ def test_stretches_of_one_recording_stay_in_one_split_and_one_fold():
 
 
 def test_only_what_a_model_sees_retrains_it():
-    x, other = np.sin(np.arange(600)).round(4), [""] * 30 + list(range(540)) + [""] * 30
+    x, other = np.sin(np.arange(600)).round(4), [""] * 200 + list(range(370)) + [""] * 30
     Path("d.csv").write_text("time,x,other\n" + body(",", (range(600), x, other)))
 
     def key(*sets):
@@ -85,4 +77,4 @@ def test_only_what_a_model_sees_retrains_it():
     assert key() != key("systems.spring.observe=[x, other]")
     # The column's blank ends take rows from the test split, and move none into it.
     plain, trimmed = (helpers.data(*sets, text=STUDY).series["t"].tolist() for sets in ((), (plot,)))
-    assert trimmed == plain[:-30]
+    assert (plain[0], trimmed) == (180, plain[20:])

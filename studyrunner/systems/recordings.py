@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from studyrunner.errors import StepError
 from studyrunner.spec.reading.columns import needed_names
-from studyrunner.spec.systems import System
+from studyrunner.spec.systems import Split, System
 from studyrunner.systems.angles import unwrapped
 from studyrunner.systems.resampling import LONG_GAP, present, resampled
 from studyrunner.systems.spacing import SEVERAL_RECORDINGS, Place, declared_step, measured_steps
@@ -139,15 +139,16 @@ def _with_constants(data: Trajectories) -> Trajectories:
 
 
 def _members(name: str, data: Trajectories) -> np.ndarray:
-    """Which points belong to the split: whole recordings at random, or one recording's pieces in order of time."""
+    """Which points belong to the split: whole recordings at random, or long stretches of a single one."""
     units = np.repeat(data.units, data.lengths)
     if units.max() > 0:
-        shuffle = stream(data.system.seed, name, "splits").permutation
-        chosen = _share_out(data, units, shuffle)
-        what = f"the {units.max() + 1} recordings"
+        members, rest = _set_aside(data, units)
+        members |= _by_fraction(data.system.splits, stream(data.system.seed, name, "splits").permutation(rest))
+        chosen, what = members[data.split], f"the {units.max() + 1} recordings"
     else:
         units = np.arange(len(units)) * min(PIECES, len(units)) // len(units)
-        chosen = _share_out(data, units, np.sort)
+        members, rest = _set_aside(data, units)
+        chosen = (members | _around_the_middle(data.system.splits, rest))[data.split]
         # The piece before another split's is left out, so that no split ends where the next begins.
         chosen = chosen[np.isin(chosen + 1, chosen) | (chosen == units[-1])]
         what = f"the recording's {len(units)} points"
@@ -156,11 +157,8 @@ def _members(name: str, data: Trajectories) -> np.ndarray:
     return np.isin(units, chosen)
 
 
-def _share_out(
-    data: Trajectories, units: np.ndarray, arrange: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """The split's units, given each point's. Those that a `where` takes are set aside, and the fractions
-    share the rest in the order that `arrange` gives them."""
+def _set_aside(data: Trajectories, units: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The units that each split's `where` takes, and those that none takes. `units` gives each point's."""
     everyone, firsts = np.unique(units, return_index=True)
     rows, steps = data.runs(1)
     scope = data.scope(rows[firsts], steps[firsts, None])
@@ -172,11 +170,23 @@ def _share_out(
             members[split] = everyone[np.broadcast_to(test, (len(everyone), 1))[:, 0] != 0]
     for split, taken in members.items():
         if split != "train" and np.isin(taken, members.get("train", [])).any():
-            raise StepError(
-                f"the splits train and {split} share recordings, so {split} would not be held out"
-            )
-    rest = arrange(np.setdiff1d(everyone, np.concatenate([[], *members.values()])))
-    shares = {split: spec.fraction for split, spec in data.system.splits.items() if spec.fraction}
-    ends = np.round(np.cumsum(list(shares.values())) * len(rest)).astype(int)
-    members |= dict(zip(shares, np.split(rest, ends), strict=False))
-    return members[data.split]
+            raise StepError(f"the splits train and {split} share recordings, so {split} would not be held out")
+    return members, np.setdiff1d(everyone, np.concatenate([[], *members.values()]))
+
+
+def _by_fraction(splits: Mapping[str, Split], units: np.ndarray) -> dict[str, np.ndarray]:
+    """The units of each split that has a fraction, dealt in the order of both."""
+    shares = {name: split.fraction for name, split in splits.items() if split.fraction}
+    ends = np.round(np.cumsum(list(shares.values())) * len(units)).astype(int)
+    return dict(zip(shares, np.split(units, ends), strict=False))
+
+
+def _around_the_middle(splits: Mapping[str, Split], pieces: np.ndarray) -> dict[str, np.ndarray]:
+    """The same for pieces in order of time: `train` takes both ends, and the others follow one another between.
+
+    A recording often decays or drifts. Its end is then its least typical part, and shows neither what the
+    model learned nor what tells hypotheses apart.
+    """
+    train_first = dict(sorted(splits.items(), key=lambda item: item[0] != "train"))
+    at_the_end = len(_by_fraction(train_first, pieces).get("train", [])) // 2
+    return _by_fraction(train_first, np.roll(pieces, at_the_end))
