@@ -50,7 +50,7 @@ def _differential(state: str, system: System) -> str:
 
 def _system_parts(system: System) -> list[tuple[str, list[str]]]:
     constants = system.constants()
-    if system.data and system.data.time:
+    if system.data and (system.data.time or system.data.resample):
         del constants["dt"]  # the recordings have their own
     dynamics = [
         *(_differential(name, system) for name in system.ode),
@@ -67,6 +67,7 @@ def _system_parts(system: System) -> list[tuple[str, list[str]]]:
         ("dynamics", dynamics),
         ("burn-in time", _if_given(system.burn_in)),
         ("recordings", _if_given(system.data and system.data.path)),
+        ("resampled every", _if_given(system.data and system.data.resample)),
         ("quantities", _equations(system.quantities)),
         ("tokens" if system.tokens else "observed", _if_given(*system.observed)),
         ("predicted", _if_given(*system.predict or ())),

@@ -143,7 +143,9 @@ def _members(name: str, data: Trajectories) -> np.ndarray:
     units = np.repeat(data.units, data.lengths)
     if units.max() > 0:
         members, rest = _set_aside(data, units)
-        members |= _by_fraction(data.system.splits, stream(data.system.seed, name, "splits").permutation(rest))
+        members |= _by_fraction(
+            data.system.splits, stream(data.system.seed, name, "splits").permutation(rest)
+        )
         chosen, what = members[data.split], f"the {units.max() + 1} recordings"
     else:
         units = np.arange(len(units)) * min(PIECES, len(units)) // len(units)
@@ -170,7 +172,9 @@ def _set_aside(data: Trajectories, units: np.ndarray) -> tuple[dict[str, np.ndar
             members[split] = everyone[np.broadcast_to(test, (len(everyone), 1))[:, 0] != 0]
     for split, taken in members.items():
         if split != "train" and np.isin(taken, members.get("train", [])).any():
-            raise StepError(f"the splits train and {split} share recordings, so {split} would not be held out")
+            raise StepError(
+                f"the splits train and {split} share recordings, so {split} would not be held out"
+            )
     return members, np.setdiff1d(everyone, np.concatenate([[], *members.values()]))
 
 
