@@ -14,6 +14,8 @@ REFERENCE = "reference"  # as a tone: a neutral dashed line
 
 
 class Record(BaseModel):
+    """Data that is stored as JSON, and refuses fields that it does not know."""
+
     model_config = ConfigDict(defer_build=True, extra="forbid")
 
 
@@ -97,6 +99,7 @@ class Figure(Record):
 
     @property
     def alt(self) -> str:
+        """A description for readers who cannot see it."""
         first = self.panels[0]
         kind = "Heatmap" if first.cells else "Plot"
         labels = list(
@@ -108,14 +111,17 @@ class Figure(Record):
 
 
 def line(x: Any, y: Any, label: str = "", tone: str = "", **more: Any) -> Series:
+    """A series that joins the points (x, y). `more` are other fields of `Series`."""
     return Series(kind="line", x=x, y=y, label=label, tone=tone, **more)
 
 
 def points(x: Any, y: Any, label: str = "", tone: str = "", **more: Any) -> Series:
+    """A series of unjoined points (x, y). Arrays are flattened."""
     return Series(kind="points", x=x, y=y, label=label, tone=tone, **more)
 
 
 def histogram(values: Any, edges: Any, label: str = "", tone: str = "") -> Series:
+    """A series of the counts of `values` in the bins between `edges`."""
     return Series(
         kind="histogram", x=edges, y=np.histogram(np.asarray(values), edges)[0], label=label, tone=tone
     )

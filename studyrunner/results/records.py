@@ -33,6 +33,8 @@ class Estimate(Record):
 
 
 class Measured(Estimate):
+    """One metric at one set of coordinates. `diff` tests the `headline` ones apart from the rest."""
+
     analysis: str
     metric: str
     where: Where
@@ -123,6 +125,8 @@ class Results(Record):
 
 
 class StepRecord(Record):
+    """What became of one step of a run."""
+
     kind: Literal["simulate", "train", "analyse"]
     name: str
     cached: bool
@@ -144,6 +148,8 @@ class RunRecord(Record):
 
 
 class Table(Record):
+    """Rows of text and estimates. `name` identifies it within its section."""
+
     name: str
     title: str
     columns: list[str]

@@ -112,7 +112,10 @@ def analyse(subject: Subject, options: Discover) -> Findings:
     is_vector = [samples.full(samples.scope(term)).shape[2] > 1 for term in terms]
     # Where every term is a vector, one formula serves all outputs.
     groups = [outputs] if all(is_vector) else [[output] for output in outputs]
-    searches = [search for group in groups for search in [_search(rows, nudged, group, options)] * len(group)]
+    searches = []  # one for each output
+    for group in groups:
+        search = _search(rows, nudged, group, options)
+        searches += [search for _ in group]
     coefficients = np.stack([s.on_data if s.chosen is None else s.chosen for s in searches])
     replaced = [search.on_data for search in searches if search.chosen is not search.on_data]
     formula = Formula(

@@ -32,6 +32,7 @@ class AnalysisInputs:
 
     @property
     def network(self) -> Network:
+        """The model under analysis."""
         return self.trained.network
 
     def rng(self, purpose: str) -> np.random.Generator:

@@ -47,4 +47,5 @@ class Trained:
 
     @functools.cached_property
     def precise(self) -> Network:
+        """A float64 copy of the model, for derivatives."""
         return self.network.precise()
