@@ -60,6 +60,20 @@ def test_an_edit_to_the_package_reruns_just_the_steps_that_run_it(edit):
         assert {step.part for step in Graph(spec).steps() if step.key not in before} == parts, module
 
 
+def test_what_a_store_remembers_of_the_code_saves_parsing_and_is_never_stale(edit, monkeypatch):
+    edit("errors.py", "")
+    before = keys.fingerprint("studyrunner.errors")
+    keys.keep_parsed(Path())
+    monkeypatch.setattr(keys, "_parsed", {})
+    keys.recall_parsed(Path())
+    edit("grouping.py", "")
+    with monkeypatch.context() as patch:
+        patch.delattr(keys.source, "synopsis_of")
+        assert keys.fingerprint("studyrunner.errors") == before
+    edit("errors.py", "edited = 1\n")
+    assert keys.fingerprint("studyrunner.errors") != before
+
+
 def test_a_worker_with_other_code_stores_nothing(edit):
     step, store = Graph(study()).simulations["spring", "train"], Store(Path("store"))
     with store.lease([step.key]):

@@ -150,6 +150,7 @@ class Outcome:
         return _frame(rows, ("seed", "value", "low", "high", "reason"))
 
     def claims(self) -> pd.DataFrame:
+        """A row for each claim, with its status, value and interval."""
         return _frame(
             [
                 {
@@ -165,6 +166,7 @@ class Outcome:
         )
 
     def verdicts(self) -> pd.DataFrame:
+        """A row for each model and hypothesis, with the verdict and its reason."""
         rows = [
             {
                 "remark": self._remark(v.where),
@@ -184,8 +186,9 @@ class Outcome:
                 f"{'several' if steps else 'none'} of the study's {what} match. There are: {names}"
             )
         assert self._store
-        if not self._store.has(steps[0].key):
-            raise InputError(f"{steps[0].name} is not in the store: it failed, was not run, or was pruned")
+        for step in (steps[0], *steps[0].needs):
+            if not self._store.has(step.key):
+                raise InputError(f"{step.name} is not in the store: it failed, was not run, or was pruned")
         return Inputs.stored(self._store)[steps[0]]
 
     def _steps(self) -> Graph:

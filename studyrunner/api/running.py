@@ -24,6 +24,7 @@ from studyrunner.engine.cluster import Cluster
 from studyrunner.engine.devices import devices
 from studyrunner.engine.dry_run import dry_run
 from studyrunner.engine.graph import Graph
+from studyrunner.engine.keys import keep_parsed, recall_parsed
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.progress import Progress
 from studyrunner.engine.schedule import execute
@@ -65,6 +66,7 @@ class Plan:
 
     @property
     def seconds(self) -> float:
+        """The work shared evenly among the workers, or the longest step if that takes longer."""
         times = [step.seconds for step in self.steps]
         return max(sum(times) / self.jobs, *times)
 
@@ -152,6 +154,7 @@ def plan(
     """Try every step on a few trajectories, and estimate what a run would take. Keeps nothing."""
     staged = Staged(study)
     spec, store = load_study(staged.source, profile, set, trust_code), Store(Path(cache))
+    recall_parsed(store.root)
     graph, steps = _graph(spec, _device(device), only, trust_code)
     checked_templates(spec.report.template)
     pending = [step for step in steps if not store.has(step.key)]
@@ -189,6 +192,7 @@ def run(
     began, started, store = time.perf_counter(), datetime.now(UTC), Store(Path(cache))
     staged = Staged(study, store.root if cluster else None)
     spec = load_study(staged.source, profile, set, trust_code)
+    recall_parsed(store.root)
     graph, steps = _graph(spec, _device(device, bool(cluster)), only, trust_code)
     out = Path(out) if out is not None else Path("reports", "-".join(filter(None, (spec.name, profile))))
     history.check_writable(out)
@@ -198,6 +202,7 @@ def run(
     with contextlib.closing(pool), store.lease(step.key for step in graph.steps()), shown as progress:
         pending = [step for step in steps if not store.has(step.key)]
         if pending:
+            keep_parsed(store.root)
             progress.phase("Dry run: each step on a few trajectories")
         execution = execute(steps, dry_run(spec, pending, pool), store, pool, progress)
         progress.phase("Writing the report")
@@ -208,4 +213,5 @@ def run(
         report = assemble(graph, execution, record, inputs.study_yaml(), templates)
         files, problems = rendered(report, pool, store)
         history.replace_report(out, files | stored_files(report) | inputs.files)
+    keep_parsed(store.root)  # now with the modules that draw figures
     return Outcome(report, out, graph, store, tuple(problems), staged, files["report.html"])

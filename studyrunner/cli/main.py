@@ -12,7 +12,6 @@ import typer
 
 import studyrunner
 from studyrunner.cli.terminal import err, out, progress, say, table
-from studyrunner.engine.progress import duration
 from studyrunner.errors import InputError, StepError
 
 FAILED, BAD_INPUT, CHECK = 1, 2, 3
@@ -73,50 +72,17 @@ def run(
     ] = False,
 ) -> None:
     """Run what is not cached, and write the report."""
-    from studyrunner.report import text
-    from studyrunner.results.runs import named
+    from studyrunner.cli.summaries import show_outcome
 
     with progress() as shown:
         outcome = studyrunner.run(
             study, out=out_dir, cache=cache, set=sets or (), profile=profile, jobs=jobs, device=device, cluster=cluster,
             wait=wait, only=only or (), trust_code=trust_code, progress=shown,
         )  # fmt: skip
-    results, steps = outcome.report.results, outcome.report.run.steps
-    for remark in outcome.remarks:
-        say(out, remark, "bold red")
-    if results.claims:
-        rows = [
-            (
-                c.id,
-                text.with_interval(c),
-                text.bounds(c),
-                text.published(c),
-                text.status(c),
-            )
-            for c in results.claims
-        ]
-        table("Claims", ["claim", "ours [95% interval]", "must be", "published", "status"], rows)
-    if results.verdicts:
-        caption = f"The first 20 of {len(results.verdicts)}." * (len(results.verdicts) > 20)
-        table(
-            "Verdicts",
-            ["analysis", "about", "verdict"],
-            [(v.analysis, named(v.where), v.verdict) for v in results.verdicts[:20]],
-            caption,
-        )
-    say(out, outcome.answer)
-    for problem in outcome.page_problems:
-        say(err, problem, "red")
-    failed = sum(bool(step.error) for step in steps)
-    say(
-        err,
-        f"{len(steps)} steps, {sum(step.cached for step in steps)} cached"
-        + f", {failed} failed" * bool(failed),
-    )
-    say(out, f"Report: {outcome.folder / 'report.html'}")
-    if failed or outcome.page_problems:
+    show_outcome(outcome)
+    if outcome.failures:
         raise typer.Exit(FAILED)
-    if check and any(claim.status in ("refuted", "undefined") for claim in results.claims):
+    if check and any(claim.status in ("refuted", "undefined") for claim in outcome.report.results.claims):
         raise typer.Exit(CHECK)
 
 
@@ -147,7 +113,7 @@ def plan(
     device: Device = "cpu", only: Only = None, trust_code: Trust = False,
 ) -> None:  # fmt: skip
     """Try every step on a few trajectories, and estimate time and memory."""
-    from studyrunner.grouping import grouped
+    from studyrunner.cli.summaries import show_plan
 
     found = studyrunner.plan(
         study,
@@ -159,27 +125,7 @@ def plan(
         only=only or (),
         trust_code=trust_code,
     )
-    rows = []
-    for same in grouped(found.steps, lambda step: (step.kind, step.part)):
-        memory = max(step.megabytes for step in same)
-        cached = sum(step.cached for step in same)
-        rows.append(
-            (
-                same[0].kind,
-                same[0].part,
-                len(same),
-                cached,
-                *((duration(sum(s.seconds for s in same)), f"{memory:,.0f} MB") if memory else ("", "")),
-            )
-        )
-    table("Plan", ["kind", "of", "steps", "cached", "time on one worker", "memory"], rows)
-    waiting = sum(not step.cached for step in found.steps)
-    say(
-        out,
-        f"{waiting} steps to run: about {duration(found.seconds)} on {found.jobs} workers."
-        if waiting
-        else "Everything is cached.",
-    )
+    show_plan(found)
 
 
 @app.command()
@@ -262,12 +208,9 @@ def new(
     import shlex
 
     files = studyrunner.new(name, template)
-    command = [
-        "studyrunner",
-        "run",
-        str(files[0]),
-        *["--trust-code"] * any(file.suffix == ".py" for file in files),
-    ]
+    command = ["studyrunner", "run", str(files[0])]
+    if any(file.suffix == ".py" for file in files):
+        command.append("--trust-code")
     say(out, f"Wrote {', '.join(map(str, files))}. Run it with: {shlex.join(command)}")
 
 
@@ -318,10 +261,10 @@ def prune(
 
 
 def main() -> None:
+    """Run the command line, and turn the errors that users see into messages and exit statuses."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # as stderr does, for a terminal that lacks a character
+        # As stderr does, for a terminal that lacks a character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import importlib.util
 import json
 import sys
 from pathlib import Path
@@ -21,6 +20,8 @@ PACKAGE = Path(__file__).parent.parent
 # They read studies and lock files. No stored number depends on their version.
 PLUMBING = {"filelock", "pydantic", "pydantic_core", "yaml", "yamlcore"}
 _READER = Path(source.__file__).read_bytes() + Path(__file__).read_bytes()
+_PARSED = "parsed.json"
+_parsed: dict[str, list[Any]] = {}  # for each module: the checksum of its source, and then its synopsis
 
 
 def _path(module: str) -> Path | None:
@@ -30,19 +31,27 @@ def _path(module: str) -> Path | None:
 
 @functools.cache
 def _synopsis(module: str) -> Synopsis | None:
-    """None if the name is not a module's. Parsing the package takes longer than a cached run does, so
-    each synopsis is kept beside the module's bytecode."""
+    """None if the name is not a module's."""
     if (path := _path(module)) is None:
         return None
     content = path.read_bytes()
     checksum = hashlib.sha256(_READER + content).hexdigest()
-    kept = Path(importlib.util.cache_from_source(str(path))).with_suffix(".json")
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        return Synopsis(*json.loads(kept.read_bytes())[checksum])
-    synopsis = source.synopsis_of(content, str(path), without=["dry_run"])  # a dry run stores nothing
+    if _parsed.get(module, [None])[0] != checksum:
+        # A dry run stores nothing, so it is no part of any key.
+        _parsed[module] = [checksum, *source.synopsis_of(content, str(path), without=["dry_run"])]
+    return Synopsis(*_parsed[module][1:])
+
+
+def recall_parsed(store: Path) -> None:
+    """Take up what `keep_parsed` left in a store. Parsing the package takes as long as a whole cached run."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        _parsed.update(json.loads((store / _PARSED).read_bytes()) | _parsed)
+
+
+def keep_parsed(store: Path) -> None:
+    """Leave the modules that this process has parsed for later runs, and for the workers."""
     with contextlib.suppress(OSError):
-        kept.write_text(json.dumps({checksum: synopsis}))
-    return synopsis
+        (store / _PARSED).write_text(json.dumps(_parsed))
 
 
 def code(*roots: str) -> dict[str, str]:

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.engine.keys import PACKAGE, fingerprint
+from studyrunner.engine.keys import PACKAGE, fingerprint, recall_parsed
 from studyrunner.engine.step import Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
@@ -75,6 +75,7 @@ def machine() -> str:
 
 def perform(task: Sequence[Step], store: Store) -> list[StepRecord]:
     """Run those of the task's steps that are not stored. Returns a record for each step, in order."""
+    recall_parsed(store.root)
     inputs = Inputs.stored(store)
     return [record for batch in task[0].batches(task) for record in _perform_batch(batch, store, inputs)]
 

@@ -6,8 +6,7 @@ import ast
 import contextlib
 import functools
 import hashlib
-import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from importlib import metadata
 from typing import NamedTuple
 
@@ -69,13 +68,16 @@ def _distributions(module: str) -> list[metadata.Distribution]:
     """The installed packages that have this top-level module."""
     with contextlib.suppress(metadata.PackageNotFoundError):
         return [metadata.distribution(module)]
-    # It is installed under another name, which is slow to look up.
-    return [metadata.distribution(name) for name in sorted(set(_providers(tuple(sys.path)).get(module, [])))]
+    # It is installed under another name. `packages_distributions` would take as long as a whole cached run.
+    return sorted(
+        (found for found in metadata.distributions() if _provides(found, module)), key=lambda one: one.name
+    )
 
 
-@functools.lru_cache(maxsize=1)
-def _providers(path: tuple[str, ...]) -> Mapping[str, list[str]]:
-    return metadata.packages_distributions()
+def _provides(found: metadata.Distribution, module: str) -> bool:
+    files = "\n" + (found.read_text("RECORD") or "")
+    declared = (found.read_text("top_level.txt") or "").split()
+    return module in declared or f"\n{module}/" in files or f"\n{module}." in files
 
 
 @functools.cache

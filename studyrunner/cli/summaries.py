@@ -1,0 +1,69 @@
+"""What `run` and `plan` print when they are done."""
+
+from __future__ import annotations
+
+from studyrunner.api.outcome import Outcome
+from studyrunner.api.running import Plan
+from studyrunner.cli.terminal import err, out, say, table
+from studyrunner.engine.progress import duration
+from studyrunner.grouping import grouped
+from studyrunner.report import text
+from studyrunner.results.records import Results
+from studyrunner.results.runs import named
+
+MOST_VERDICTS = 20
+
+
+def show_outcome(outcome: Outcome) -> None:
+    """Print the claims, the verdicts, the answer, and where the report is."""
+    for remark in outcome.remarks:
+        say(out, remark, "bold red")
+    _show_claims(outcome.report.results)
+    _show_verdicts(outcome.report.results)
+    say(out, outcome.answer)
+    for problem in outcome.page_problems:
+        say(err, problem, "red")
+    steps = outcome.report.run.steps
+    counts = [f"{len(steps)} steps", f"{sum(step.cached for step in steps)} cached"]
+    if failed := sum(bool(step.error) for step in steps):
+        counts.append(f"{failed} failed")
+    say(err, ", ".join(counts))
+    say(out, f"Report: {outcome.folder / 'report.html'}")
+
+
+def _show_claims(results: Results) -> None:
+    if results.claims:
+        rows = [
+            (
+                claim.id,
+                text.with_interval(claim),
+                text.bounds(claim),
+                text.published(claim),
+                text.status(claim),
+            )
+            for claim in results.claims
+        ]
+        table("Claims", ["claim", "ours [95% interval]", "must be", "published", "status"], rows)
+
+
+def _show_verdicts(results: Results) -> None:
+    if verdicts := results.verdicts:
+        rows = [(one.analysis, named(one.where), one.verdict) for one in verdicts[:MOST_VERDICTS]]
+        caption = f"The first {len(rows)} of {len(verdicts)}." if len(rows) < len(verdicts) else ""
+        table("Verdicts", ["analysis", "about", "verdict"], rows, caption)
+
+
+def show_plan(plan: Plan) -> None:
+    """Print a row for each system, model and analysis, and the time that a run would take."""
+    rows = []
+    for steps in grouped(plan.steps, lambda step: (step.kind, step.part)):
+        cached, time, memory = sum(step.cached for step in steps), "", ""
+        if cached < len(steps):
+            time = duration(sum(step.seconds for step in steps))
+            memory = f"{max(step.megabytes for step in steps):,.0f} MB"
+        rows.append((steps[0].kind, steps[0].part, len(steps), cached, time, memory))
+    table("Plan", ["kind", "of", "steps", "cached", "time on one worker", "memory"], rows)
+    if waiting := sum(not step.cached for step in plan.steps):
+        say(out, f"{waiting} steps to run: about {duration(plan.seconds)} on {plan.jobs} workers.")
+    else:
+        say(out, "Everything is cached.")
