@@ -15,6 +15,7 @@ from studyrunner.results.findings import Findings
 from studyrunner.results.layout import plain_section
 from studyrunner.results.records import Summary
 from studyrunner.results.runs import Runs
+from studyrunner.results.snapshots import snapshot_figures
 from studyrunner.results.verdicts import pooled_verdicts
 from studyrunner.spec.analysis import Analysis
 
@@ -104,6 +105,8 @@ def summarise(runs: Runs) -> Summary:
     options = runs.options
     module = importlib.import_module(options.presentation) if options.presentation else options.module()
     section = getattr(module, "summarise", plain_section)(runs)
+    if options.snapshots:
+        section.figures = [*snapshot_figures(runs), *section.figures]
     failures = [f"{run.label}, seed {run.seed}, is missing: {run.failure}" for run in runs.all if run.failure]
     own = [note for run in runs.done for note in run.findings.notes]
     notes = list(dict.fromkeys([*section.notes, *failures, *own]))

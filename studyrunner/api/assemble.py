@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.schedule import Execution
 from studyrunner.grouping import grouped
@@ -21,18 +23,21 @@ from studyrunner.results.records import (
 )
 from studyrunner.results.runs import Runs
 from studyrunner.results.skills import remarks, skill_of
-from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.analysis import SNAPSHOT, Analysis
 from studyrunner.spec.study import Study
 from studyrunner.spec.variants import Variant
 
 
 def _skills(graph: Graph, execution: Execution) -> list[Skill]:
-    """Of each model, from those of its seeds that were trained and scored."""
+    """Of each model and snapshot, from those of its seeds that were trained and scored."""
     runs = [
-        graph.baselines[trained].as_run(Findings.model_validate(meta))
-        for trained, meta in execution.stored(graph.baselines).items()
+        graph.baselines[key].as_run(Findings.model_validate(meta))
+        for key, meta in execution.stored(graph.baselines).items()
     ]
-    found = [skill_of(seeds[0].model, Runs(seeds).metrics) for seeds in grouped(runs, lambda run: run.label)]
+    found = []
+    for seeds in grouped(runs, lambda run: run.label):
+        model, snapshot = seeds[0].model, seeds[0].analysis.coordinates
+        found.append(skill_of(replace(model, coordinates=model.coordinates | snapshot), Runs(seeds).metrics))
     return [skill for skill in found if skill]
 
 
@@ -44,13 +49,14 @@ def _results(study: Study, summaries: list[Summary], skills: list[Skill]) -> Res
     verdicts = [verdict for summary in summaries for verdict in summary.verdicts]
     for verdict in verdicts:
         verdict.sentence = " ".join([*remarks(skills, [verdict.where]), verdict.sentence])
+    finished = [{"model": model.name, **model.coordinates} for model in study.models]  # and not snapshots
     return Results(
         format=FORMAT,
         study=study.name,
         metrics=[metric.reported() for metric in metrics],
         claims=claims,
         verdicts=verdicts,
-        skills=skills,
+        skills=[skill for skill in skills if skill.where in finished],
     )
 
 
@@ -98,6 +104,12 @@ def assemble(
                 notes=[execution.failure(graph.summaries[analysis.name]) or "This analysis was not run."]
             )
             models = []
+        if analysis.spec.snapshots:
+            models = [
+                skill.where
+                for skill in skills
+                if SNAPSHOT in skill.where and {"model": skill.where["model"]} in models
+            ]
         sections.append(_analysis_section(analysis, found, remarks(skills, models)))
     document = Document(
         format=FORMAT,

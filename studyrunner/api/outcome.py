@@ -12,6 +12,7 @@ import numpy as np
 from studyrunner.api.in_memory import Staged
 from studyrunner.api.notebook import framed
 from studyrunner.engine.graph import Graph
+from studyrunner.engine.snapshots import weights_of
 from studyrunner.engine.step import Inputs
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, StepError
@@ -196,8 +197,16 @@ class Outcome:
             raise InputError("a report folder holds no weights or trajectories. Call run() on its study.yaml")
         return self._graph
 
-    def model(self, name: str | None = None, seed: int | None = None, **coordinates: Any) -> TrainedModel:
-        """A trained model, by default of the first seed. Name a point of a sweep as in `layers=2`."""
+    def model(
+        self,
+        name: str | None = None,
+        seed: int | None = None,
+        *,
+        snapshot: int | None = None,
+        **coordinates: Any,
+    ) -> TrainedModel:
+        """A trained model, by default of the first seed. Name a point of a sweep as in `layers=2`, and
+        one of its `training.snapshots` as in `snapshot=40`."""
         graph = self._steps()
         every = list(graph.trainings.values())
         steps = [
@@ -207,7 +216,15 @@ class Outcome:
             and step.seed == (graph.study.seeds[0] if seed is None else seed)
             and coordinates.items() <= step.model.coordinates.items()
         ]
-        return TrainedModel(self._load_one(steps, every, "models"))
+        network = self._load_one(steps, every, "models")
+        if snapshot is not None:
+            if snapshot not in (kept := network.model.snapshots):
+                raise InputError(
+                    f"{steps[0].name} has no snapshot {snapshot}. Its training.snapshots keep: {kept}"
+                )
+            assert self._store
+            network = Inputs.stored(self._store)[weights_of(steps[0], snapshot)]
+        return TrainedModel(network)
 
     def trajectories(
         self, split: str = "test", system: str | None = None, seed: int | None = None

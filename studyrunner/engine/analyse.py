@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from studyrunner.engine.devices import load_torch
 from studyrunner.engine.simulate import Simulate
+from studyrunner.engine.snapshots import weights_of
 from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.engine.train import Train
 from studyrunner.grouping import grouped
 from studyrunner.results.findings import Findings
 from studyrunner.results.runs import Run, Runs
-from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.analysis import SNAPSHOT, Analysis
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.variants import Variant
@@ -43,6 +44,7 @@ class Analyse(Step):
     splits: dict[str, Simulate]
     hypotheses: list[Variant[Hypothesis]]
     called: list[Variant[Hypothesis]]
+    snapshot: int | None = None  # the steps of training after which it takes the model, if not all
 
     @property
     def needs(self) -> Sequence[Step]:
@@ -60,6 +62,7 @@ class Analyse(Step):
     def settings(self) -> Any:
         return (
             self.analysis.spec.model_dump(mode="json", exclude={"title", "text", "models", "hypotheses"}),
+            self.snapshot,
             [(name, step.whole_system) for name, step in self.splits.items()],
             [[(h.name, h.coordinates, h.settings) for h in some] for some in (self.hypotheses, self.called)],
         )
@@ -67,7 +70,7 @@ class Analyse(Step):
     @classmethod
     def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
         """The analyses of one model run together, so that its activations are gathered once."""
-        return grouped(steps, lambda step: step.trained.key)
+        return grouped(steps, lambda step: (step.trained.key, step.snapshot))
 
     def subject(self, inputs: Inputs) -> Subject:
         """The model and data that the analysis is handed."""
@@ -76,18 +79,21 @@ class Analyse(Step):
         from studyrunner.analyses.sampling.trained import Trained
 
         def on_device() -> Trained:
-            network = inputs[self.trained]
+            network = inputs[weights_of(self.trained, self.snapshot)]
             network.core.to(self.trained.device)
             return Trained(network, inputs[self.train], self.trained.seed)
 
-        trained = inputs.shared(("trained", self.trained.key), on_device)
+        trained = inputs.shared(("trained", self.trained.key, self.snapshot), on_device)
         splits = {name: inputs[split] for name, split in self.splits.items()}
         return Subject(trained, splits, self.hypotheses, self.predictions)
 
     def as_run(self, findings: Findings, failure: str | None = None) -> Run:
         """Its findings, with whose they are."""
+        analysis = self.analysis
+        if self.snapshot is not None:
+            analysis = replace(analysis, coordinates=analysis.coordinates | {SNAPSHOT: self.snapshot})
         return Run(
-            self.analysis,
+            analysis,
             self.trained.model,
             self.group,
             self.trained.seed,

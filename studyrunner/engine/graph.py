@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from studyrunner.engine.analyse import Analyse, Summarise
 from studyrunner.engine.baselines import CompareBaselines
@@ -18,9 +19,16 @@ from studyrunner.spec.redrawing import data_seed, is_redrawn
 from studyrunner.spec.study import Study, predicted_names
 from studyrunner.spec.variants import Variant
 
+A = TypeVar("A", bound=Analyse)
+
+
+def _at_snapshot(step: A, steps: int) -> A:
+    return replace(step, name=f"{step.name}, snapshot {steps}", snapshot=steps)
+
 
 class Graph:
-    """`trainings` go by model label and seed, `summaries` by analysis, and `baselines` by their training.
+    """`trainings` go by model label and seed, `summaries` by analysis, and `baselines` by their training
+    and snapshot, which is None for the finished model.
     `draws` go by system, split and seed, and `simulations` by system and split, for the first seed."""
 
     def __init__(self, study: Study, device: str = "cpu") -> None:
@@ -28,7 +36,7 @@ class Graph:
         self.simulations: dict[tuple[str, str], Simulate] = {}
         self.draws: dict[tuple[str, str, int], Simulate] = {}
         self.trainings: dict[tuple[str, int], Train] = {}
-        self.baselines: dict[Train, CompareBaselines] = {}
+        self.baselines: dict[tuple[Train, int | None], CompareBaselines] = {}
         self.summaries: dict[str, Summarise] = {}
         for model in study.models:
             for seed in study.seeds_of(model.spec):
@@ -36,7 +44,9 @@ class Graph:
                 trained = self.trainings[model.label, seed] = Train(
                     model.name, name, model, seed, data.for_training, device
                 )
-                self.baselines[trained] = self._compare(trained)
+                compare = self.baselines[trained, None] = self._compare(trained)
+                for steps in model.spec.snapshots:
+                    self.baselines[trained, steps] = _at_snapshot(compare, steps)
         for sweep in grouped(study.analyses, lambda analysis: analysis.name):
             name = sweep[0].name
             parts = [step for analysis in sweep for step in self._analyse(analysis)]
@@ -81,9 +91,13 @@ class Graph:
                     trained = self.trainings[model.label, seed]
                     name = f"{analysis.label}: {trained.name}"
                     train = self._simulate(model.spec.system, "train", seed)
-                    yield Analyse(
+                    step = Analyse(
                         analysis.name, name, analysis, group, trained, train, splits, hypotheses, called
                     )
+                    if spec.snapshots:
+                        yield from (_at_snapshot(step, steps) for steps in model.spec.snapshots)
+                    else:
+                        yield step
 
     def steps(self, only: Collection[str] = ()) -> list[Step]:
         """Every step, after those it needs; with `only`, just what those analyses and their models need."""
@@ -98,6 +112,9 @@ class Graph:
         everything: list[Step] = [*self.trainings.values(), *self.summaries.values()]
         for step in [self.summaries[name] for name in only] or everything:
             depth(step)
-        for trained in [step for step in found if isinstance(step, Train)]:
-            depth(self.baselines[trained])
+        for step in list(found):
+            if isinstance(step, Train):
+                depth(self.baselines[step, None])
+            elif isinstance(step, Analyse):
+                depth(self.baselines[step.trained, step.snapshot])
         return sorted(found, key=depth)

@@ -7,6 +7,7 @@ a stack, and one worker drives a training group of stacks side by side. On a CPU
 from __future__ import annotations
 
 import itertools
+import json
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -52,7 +53,10 @@ def slots(step: Member) -> int:
 
 def slot(step: Member) -> int:
     """Its place in a stack, which is as fixed. A model's seeds are neighbours, and a sweep's points spread out."""
-    return (step.seed + zlib.crc32(step.model.settings.encode())) % slots(step)
+    settings = step.model.spec.settings()
+    if settings["training"]:
+        del settings["training"]["snapshots"]  # keeping them must change no bit
+    return (step.seed + zlib.crc32(json.dumps(settings).encode())) % slots(step)
 
 
 def _windows(step: Member) -> tuple[object, ...]:

@@ -68,10 +68,13 @@ class Store:
         with self._open(key) as archive:
             return json.loads(archive["meta"].tobytes())
 
-    def arrays(self, key: str) -> dict[str, np.ndarray]:
-        """The item's arrays, by name."""
+    def arrays(self, key: str, prefix: str = "") -> dict[str, np.ndarray]:
+        """The item's arrays whose names start with `prefix`, by the rest of their names."""
+        start = f"array.{prefix}"
         with self._open(key) as archive:
-            return {name.removeprefix("array."): archive[name] for name in archive.files if name != "meta"}
+            return {
+                name.removeprefix(start): archive[name] for name in archive.files if name.startswith(start)
+            }
 
     def save(self, key: str, meta: Any, arrays: Mapping[str, np.ndarray] | None = None) -> None:
         """Write an item. Readers see all of it or none."""

@@ -11,7 +11,7 @@ from studyrunner.errors import StepError
 from studyrunner.models.network import Network
 from studyrunner.models.reloading import pack, unpack
 from studyrunner.models.training.data import TrainingData
-from studyrunner.models.training.learner import Curve, Learner
+from studyrunner.models.training.learner import Learner, snapshot_prefix
 from studyrunner.models.training.trainer import Trainer, initial, rounds
 from studyrunner.systems.trajectories import Trajectories
 
@@ -23,15 +23,19 @@ def _checkpoint(step: Member) -> str:
     return f"{step.key}.checkpoint"
 
 
-def _publish(step: Member, store: Store, data: Trajectories, network: Network, curve: Curve | None) -> None:
+def _publish(
+    step: Member, store: Store, data: Trajectories, network: Network, learner: Learner | None
+) -> None:
+    curve, snapshots = (learner.finish(), learner.snapshots) if learner else (None, {})
     meta = {"parameters": sum(p.numel() for p in network.parameters()), "curve": curve}
-    store.save(step.key, meta, pack(network, data))
+    store.save(step.key, meta, pack(network, data) | snapshots)
     store.path(_checkpoint(step)).unlink(missing_ok=True)
 
 
-def stored_network(step: Member, data: Trajectories, store: Store) -> Network:
-    """The step's trained network, on the CPU."""
-    return unpack(step.model.spec, data, step.seed, store.arrays(step.key))
+def stored_network(step: Member, data: Trajectories, store: Store, snapshot: int | None = None) -> Network:
+    """The step's network on the CPU: after `snapshot` steps, or finished if training took no more than that."""
+    arrays = {} if snapshot is None else store.arrays(step.key, snapshot_prefix(snapshot))
+    return unpack(step.model.spec, data, step.seed, arrays or store.arrays(step.key))
 
 
 def _resumed_trainers(learners: dict[Member, Learner], data: Trajectories, store: Store) -> list[Trainer]:
@@ -64,7 +68,7 @@ def train_group(
         step, now = steps[learner], time.monotonic()
         if learner.finished:
             try:
-                _publish(step, store, data, learner.network, learner.finish())
+                _publish(step, store, data, learner.network, learner)
             except StepError as error:
                 yield step, error
         elif now >= saved[learner] + CHECKPOINT_SECONDS:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from studyrunner.expr import parse
 from studyrunner.results.claims import evaluate
 from studyrunner.results.records import Baseline, SampledMetric, Skill, Where
+from studyrunner.spec.analysis import SNAPSHOT
 from studyrunner.spec.models import Model
 from studyrunner.spec.variants import Variant
 
@@ -81,4 +82,5 @@ def _concerns(skill: Skill, where: Where) -> bool:
     """A result over a whole sweep lacks the swept coordinates, and names its models joined by a plus."""
     name, given = str(skill.where["model"]), str(where.get("model", ""))
     same_point = all(where.get(key, value) == value for key, value in skill.where.items() if key != "model")
-    return same_point and name in (given, *given.split("+"))
+    same_stage = (SNAPSHOT in skill.where) == (SNAPSHOT in where)
+    return same_point and same_stage and name in (given, *given.split("+"))

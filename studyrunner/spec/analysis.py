@@ -27,6 +27,7 @@ from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.ranges import REAL, Range, range_over_samples
 from studyrunner.spec.systems import System
 
+SNAPSHOT = "snapshot"  # the coordinate that holds a step of training
 HEADLINE_LAGS = 4
 FROZEN_CALLS = {"linear_map", "positional_term", "bias_term"}
 
@@ -77,6 +78,10 @@ class Analysis(Plugin):
     )
     where: Expression | None = option(None, "Keep only the samples that pass this test.")
     define: Definitions = option({}, "Local names for its other expressions.")
+    snapshots: StrictBool = option(
+        False,
+        "Also analyse each of the models' `training.snapshots`. Its results gain the coordinate `snapshot`.",
+    )
 
     def metric_table(self) -> dict[str, Metric]:
         """Its metrics by name: the declared ones, and any that its options add."""
@@ -133,6 +138,8 @@ class Analysis(Plugin):
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
         """Why it cannot be applied to this model."""
         needs, architecture = self.requirements(), model.architecture
+        if self.snapshots and not model.snapshots:
+            yield Invalid("it keeps no snapshots; give it some, as in training: {snapshots: [10, 100]}")
         if "last" in needs and self.position == "all":
             yield Invalid("this is computed at the last position only", "position")
         elif architecture.forecast() and self.position == "all":

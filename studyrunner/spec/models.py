@@ -298,6 +298,17 @@ class Training(Spec):
     )
     clip: Number = option(1, "The largest gradient norm; 0 turns clipping off.", ge=0)
     weight_decay: Number = option(0, "Decoupled weight decay.", ge=0)
+    snapshots: list[Annotated[Whole, Field(ge=0)]] = option(
+        [],
+        "Also keep the weights after these numbers of steps, for analyses with `snapshots: true`.",
+        max_length=200,
+    )
+
+    @model_validator(mode="after")
+    def _check_snapshots(self) -> Self:
+        if (last := max(self.snapshots, default=0)) > self.steps:
+            raise Invalid(f"asks for step {last}, and training has only {self.steps} steps", "snapshots")
+        return self
 
     def noise_deviation(self, spread: np.ndarray) -> np.ndarray:
         """The noise on each feature in the user's units, given the features' deviations in the training split."""
@@ -407,6 +418,13 @@ class Model(Spec):
     def fixed(self) -> bool:
         """Whether its weights come from outside, so that seeds do not vary it."""
         return not self.training and bool(self.weights or isinstance(self.architecture, Python))
+
+    @property
+    def snapshots(self) -> list[int]:
+        """The steps of training whose weights are kept, in order and with the last; none unless it names some."""
+        if not (self.training and self.training.snapshots):
+            return []
+        return sorted({*self.training.snapshots, self.training.steps})
 
     @property
     def last_only(self) -> bool:

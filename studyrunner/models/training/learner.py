@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -12,14 +13,21 @@ from studyrunner.errors import StepError
 from studyrunner.models.network import Network
 from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.optimiser import REFRESH
+from studyrunner.models.weights import from_arrays, to_arrays
 from studyrunner.spec.models import Training
 from studyrunner.systems.trajectories import stream
 
 ROUND = REFRESH  # steps that are drawn, taken and judged together
 CURVE_POINTS = 100
+_SNAPSHOT = "snapshot."
 PROGRESS = 0.99  # a loss counts as progress below this share of the last that did
 
 Curve = dict[str, list[float]]  # "steps", and the mean "loss" since the entry before
+
+
+def snapshot_prefix(steps: int) -> str:
+    """What the names of a snapshot's arrays start with."""
+    return f"{_SNAPSHOT}{steps}."
 
 
 def learning_rate(training: Training, step: int) -> float:
@@ -45,6 +53,16 @@ class Learner:
         self.done, self.diverged = 0, False
         self.losses = np.zeros((min(CURVE_POINTS, self.training.steps), 2))  # sums and counts
         self.finished = False
+        self.snapshots: dict[
+            str, np.ndarray
+        ] = {}  # the network's arrays, each name after its snapshot's prefix
+        self.keep_snapshot(0)
+
+    def keep_snapshot(self, steps: int) -> None:
+        """Copy the network's arrays, if it is to be kept as it is after so many steps."""
+        if steps in self.training.snapshots and not self.finished:
+            arrays = to_arrays(self.network)
+            self.snapshots |= {snapshot_prefix(steps) + name: value.copy() for name, value in arrays.items()}
 
     def round_seed(self, purpose: str) -> int:
         """A seed for the next round's draws of one kind."""
@@ -80,9 +98,15 @@ class Learner:
         completed_a_point = self._point() > before
         self.finished = self.done == self.training.steps or (completed_a_point and self._may_stop())
 
-    def resume(self, losses: np.ndarray) -> None:
-        """Go on from the `losses` of an earlier run."""
-        self.losses, self.done = losses, int(losses[:, 1].sum())
+    def checkpoint(self) -> dict[str, np.ndarray]:
+        """Its network's arrays, its losses and its snapshots so far, by name."""
+        return to_arrays(self.network) | self.snapshots | {"losses": self.losses}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Go on from a `checkpoint`."""
+        from_arrays(self.network, arrays)
+        self.snapshots = {name: value for name, value in arrays.items() if name.startswith(_SNAPSHOT)}
+        self.losses, self.done = arrays["losses"], int(arrays["losses"][:, 1].sum())
 
     def _point(self) -> int:
         """The point of the loss curve that the next step belongs to."""

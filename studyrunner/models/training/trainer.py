@@ -18,7 +18,7 @@ from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.models.training.replay import Action, checked_replay
 from studyrunner.models.training.stacking import Single, Stack
 from studyrunner.models.training.stream import Stream
-from studyrunner.models.weights import from_arrays, load_weights, to_arrays
+from studyrunner.models.weights import load_weights
 from studyrunner.spec.models import Model
 from studyrunner.systems.trajectories import Trajectories
 
@@ -112,6 +112,8 @@ class Trainer:
                 self._load(batches, step)
                 self._advance()
                 self.losses[step] = self.loss
+                for learner in self.learners.values():
+                    learner.keep_snapshot(learner.done + step + 1)
 
     def collect(self) -> list[Learner]:
         """Wait for the round. Returns the learners that took it."""
@@ -126,16 +128,15 @@ class Trainer:
         """All that `restore` needs to go on with this learner, by name. Take it between rounds."""
         slot = self.slots.index(learner)
         state = {f"optimiser.{i}": part[slot].cpu().numpy() for i, part in enumerate(self.optimiser.state())}
-        return to_arrays(learner.network) | state | {"losses": learner.losses}
+        return learner.checkpoint() | state
 
     def restore(self, learner: Learner, arrays: Mapping[str, np.ndarray]) -> None:
         """Put the learner where `checkpoint` found it."""
         slot = self.slots.index(learner)
         with self.stream.entered():
-            from_arrays(learner.network, arrays)
+            learner.restore(arrays)
             for index, part in enumerate(self.optimiser.state()):
                 part[slot] = torch.from_numpy(arrays[f"optimiser.{index}"])
-        learner.resume(arrays["losses"])
 
     def _advance(self) -> None:
         self.optimiser.advance(self._start, self.update, self.refresh)

@@ -6,7 +6,7 @@ import re
 
 from studyrunner.errors import suggest
 from studyrunner.expr.parse import NAME
-from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.analysis import SNAPSHOT, Analysis
 from studyrunner.spec.checks.expressions import (
     Found,
     check_expression,
@@ -111,6 +111,8 @@ def _results(study: Study, variant: Variant[Analysis], model: Variant[Model]) ->
     if "hypothesis" in analysis.requirements() and not hypotheses and all_valid:
         yield prefix, f"needs a hypothesis with {' or '.join(analysis.parts())}"
     reserved = {"model", "hypothesis", *(c for m in analysis.metric_table().values() for c in m.coordinates)}
+    if analysis.snapshots:
+        reserved.add(SNAPSHOT)
     for own in [{}, *(hypothesis.coordinates for hypothesis in hypotheses)]:
         names = [*variant.coordinates, *model.coordinates, *own]
         for name in sorted({name for name in names if names.count(name) > 1 or name in reserved}):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from studyrunner.errors import suggest
-from studyrunner.spec.analysis import Analysis, Metric
+from studyrunner.spec.analysis import SNAPSHOT, Analysis, Metric
 from studyrunner.spec.study import Claim, Study
 from studyrunner.spec.variants import Variant, shown
 
@@ -62,10 +62,11 @@ def _rows(study: Study, variant: Variant[Analysis], metric: Metric) -> Rows:
             ]
             domains = analysis.domains(model.spec)
             own = {key: domains.get(key) for key in metric.coordinates if key != "hypothesis"}
+            steps = {SNAPSHOT: model.spec.snapshots} if analysis.snapshots else {}
             for hypothesis in hypotheses if "hypothesis" in metric.coordinates else [{}]:
-                rows.append(_each(variant.coordinates | who | hypothesis) | own)
+                rows.append(_each(variant.coordinates | who | hypothesis) | own | steps)
             if metric.per == "contender":
-                rows += [_each(variant.coordinates | hypothesis) for hypothesis in hypotheses]
+                rows += [_each(variant.coordinates | hypothesis) | steps for hypothesis in hypotheses]
     return rows
 
 

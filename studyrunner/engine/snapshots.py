@@ -1,0 +1,45 @@
+"""A model as it was partway through training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
+from studyrunner.engine.store import Store
+from studyrunner.engine.train import Train
+
+if TYPE_CHECKING:
+    from studyrunner.models.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot(Step):
+    """The weights after so many `steps`. Training stores them, so this is only ever loaded, and never run."""
+
+    kind = "train"
+    section = "models"
+
+    trained: Train
+    steps: int
+
+    @property
+    def needs(self) -> Sequence[Step]:
+        return [self.trained]
+
+    def settings(self) -> Any:
+        return self.steps
+
+    def load(self, store: Store, inputs: Inputs) -> Network:
+        from studyrunner.engine.training import stored_network
+
+        return stored_network(self.trained, inputs[self.trained.data], store, self.steps)
+
+    def dry_run(self, inputs: Inputs) -> tuple[Network, Cost]:
+        return inputs[self.trained], Cost(0, BASE_BYTES)
+
+
+def weights_of(trained: Train, snapshot: int | None) -> Step:
+    """The step that loads the finished network, or the one at that snapshot."""
+    return trained if snapshot is None else Snapshot(trained.part, trained.name, trained, snapshot)
