@@ -59,7 +59,7 @@ def _single_site_das(samples, targets, hypothesis):
     )
     y = targets.values[(samples.folds == FIT) & samples.mask[:, -1]][:most, -fitting.scored :]
     y = y[..., targets.independent(label)]
-    held_at = carriers(fitting, y)
+    held_at = carriers(fitting, y, least=1, lags=2)
     site = max(held_at, key=lambda name: held_at[name].r2.mean(), default=network.stream_sites[0])
     known, new = (PairedStates(pairs, network, [site]) for pairs in (fitting, scoring))
     rows = centred_rows(known.states[site][:, -fitting.scored :])

@@ -27,7 +27,7 @@ def pooled_verdicts(runs: Runs) -> list[VerdictResult]:
         }
         for result in own:
             result.equivalent = [name for name in result.equivalent if name in used]
-        measured = [result for result in own if result.unexplained is not None]
+        measured = [result for result in own if result.unexplained is not None and result.unexplained < 1]
         if measured and not used:
             min(measured, key=lambda result: result.unexplained or 0).closest = True
         results += own

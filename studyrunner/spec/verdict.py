@@ -46,6 +46,9 @@ class Verdict(Analysis, name="verdict"):
             "agreement beyond a linear filter",
             "Agreement in what a fixed linear filter of the inputs leaves over.",
         ),
+        "true_law": _detail(
+            "agreement with the truth", "Agreement of the hypothesis with the true next observation."
+        ),
         "prediction_off": _evidence(
             "response agreement", "Agreement in how perturbing the inputs changes the prediction."
         ),

@@ -26,6 +26,7 @@ WINDOWS = (300, 1000)  # at long and at short contexts
 POSITIONS = 24_000  # windows times context, between those two
 JACOBIANS = 150  # windows
 FILTER_LAGS = 8
+MOST_WIDENED = 3
 ROUGHNESS = 10  # times the miss on the data: the least scale for the response to perturbed inputs
 
 
@@ -145,6 +146,7 @@ class Behaviour:
             "overlooked": most_overlooked.overlooked,
             "overlooked_limit": most_overlooked.overlooked_limit,
             "beyond_linear": min(one.beyond_linear for one in judged),
+            "true_law": min(one.true_law for one in judged),
         }
 
     def _jacobian_agreement(self, model: Tensor, own: Tensor) -> float:
@@ -167,7 +169,8 @@ class Behaviour:
         off_data = compare_changes(*changes)
         # A change can be no more exact than the two predictions that it lies between.
         roughness = size((model.prediction - own.prediction) / self.output_steps)
-        off_data = replace(off_data, scale=max(off_data.scale, ROUGHNESS * roughness))
+        widened = min(ROUGHNESS * roughness, MOST_WIDENED * off_data.scale)
+        off_data = replace(off_data, scale=max(off_data.scale, widened))
         metrics = self._prediction_metrics(own)
         metrics["prediction_off"] = off_data.agreement
         for name in ("jacobian", "jacobian_off"):

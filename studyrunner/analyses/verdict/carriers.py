@@ -12,13 +12,15 @@ from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.projection import centred_rows, regress
 
 LINEAR = 1e-3  # an intermediate of which a linear filter leaves less than this share is just an input
-FAINT = 0.5  # of the best site's R²: a site that holds less is not edited
+# A site is edited if it has this share of the best site's R². What a model infers builds up over its layers,
+# and all of that has to be swapped. A function of the inputs is best edited where it stands clear of them.
+CLEAR, FAINT = 0.5, 0.1
 MOST = 12  # sites
 
 
 @dataclass(frozen=True)
 class Carrier:
-    """Regressions at one site, after the last two inputs' linear part `from_inputs` (input, unit) is taken out.
+    """Regressions at one site, after the newest inputs' linear part `from_inputs` (input, unit) is taken out.
 
     `read` (unit, column) is a probe for the intermediates, and `write` (column, unit) is how they move the site.
     `r2` is the probe's score for each column, on the rows that it was fitted to.
@@ -30,14 +32,14 @@ class Carrier:
     r2: Tensor
 
 
-def carriers(pairs: Pairs, targets: Tensor) -> dict[str, Carrier]:
+def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str, Carrier]:
     """The sites on the main stream that hold some of the intermediates `targets` (sample, scored position,
-    column) about as well as any does. There are none if the intermediates are linear in the inputs.
+    column) with at `least` this share of the best R². There are none if those are linear in the last `lags` inputs.
 
     The last site is left out unless it alone holds them: an edit there would write the answer, and not what
     the answer is made of.
     """
-    inputs = centred_rows(recent_inputs(pairs.samples, 2)[:, -pairs.scored :])
+    inputs = centred_rows(recent_inputs(pairs.samples, lags)[:, -pairs.scored :])
     y = centred_rows(targets)
     y = y / y.std(0, correction=0).clamp(min=1e-150)
     beyond = y - inputs @ regress(inputs, y, ridge=1e-12)
@@ -59,9 +61,9 @@ def carriers(pairs: Pairs, targets: Tensor) -> dict[str, Carrier]:
 
     last = network.stream_sites[-1]
     earlier = {site: one for site, one in found.items() if site != last}
-    if earlier and max(one.r2.mean() for one in earlier.values()) >= FAINT * found[last].r2.mean():
+    if earlier and max(one.r2.mean() for one in earlier.values()) >= CLEAR * found[last].r2.mean():
         found = earlier
     best = torch.stack([one.r2 for one in found.values()]).amax(0).clamp(min=1e-9)
     share = {site: float((one.r2 / best).max()) for site, one in found.items()}
     chosen = sorted(share, key=share.__getitem__, reverse=True)[:MOST]
-    return {site: one for site, one in found.items() if site in chosen and share[site] >= FAINT}
+    return {site: one for site, one in found.items() if site in chosen and share[site] >= least}

@@ -16,7 +16,7 @@ from studyrunner.analyses.statistics.probes import Targets, intermediates
 from studyrunner.analyses.verdict import interchange
 from studyrunner.analyses.verdict.agreement import Comparison, size
 from studyrunner.analyses.verdict.behaviour import Behaviour
-from studyrunner.analyses.verdict.carriers import carriers
+from studyrunner.analyses.verdict.carriers import CLEAR, FAINT, carriers
 from studyrunner.analyses.verdict.encoding import Encoding
 from studyrunner.analyses.verdict.erasure import erasure
 from studyrunner.analyses.verdict.interchange import Interchange, Task
@@ -103,15 +103,21 @@ class _Inside:
             case.add({"sufficiency": sufficiency(self.samples, case.hypothesis)})
         values = [value[..., self.targets.independent(label)] for value in self.values]
         late = [value[:, -pairs.scored :] for value, pairs in zip(values, self.pairs, strict=True)]
-        if not (held_at := carriers(self.pairs[0], late[0])):
+        lags, least = 2, FAINT if case.evidence.inferred else CLEAR
+        if held_at := carriers(self.pairs[0], late[0], least, lags):
+            case.add(erasure(self.pairs[1], held_at))
+        elif case.evidence.inferred:
+            # A hidden value may be a plain difference of the last two inputs, and still be worked out and used.
+            lags = 1
+            held_at = carriers(self.pairs[0], late[0], least, lags)
+        if not held_at:
             return
-        case.add(erasure(self.pairs[1], held_at))
         tasks = []
         for pairs, targets in zip(self.pairs, late, strict=True):
             expected = pairs.expected(case.hypothesis)
             if expected is None or not size(expected[pairs.counted]) > 1e-9:
                 return
-            tasks.append(Task(pairs, expected, targets))
+            tasks.append(Task(pairs, expected, targets, lags))
         scoring = self.pairs[1]
         differences = (values[1][scoring.donors] - values[1][scoring.bases])[:, -scoring.edited :]
         self._interchange(case, list(held_at), tasks, differences)

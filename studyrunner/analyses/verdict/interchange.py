@@ -21,13 +21,13 @@ from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
 
-STEPS = 600
-RATE = 0.03
+STEPS = 400
+RATE = 0.04
 BATCH_POSITIONS = 512
 BATCH_PAIRS = (8, 128)
 CHECK = 50  # steps between looks at the progress
 SOLVED = 0.95  # an agreement at which the fit stops
-HOPELESS = 0.1  # and one at which it gives up, from its second look on
+HOPELESS = 0.1  # and one at which it gives up
 SOFTNESS = 0.3  # misses above this share of the expected change count by their logarithm
 SPARE = 3  # directions beyond the intermediates' own, as a network's code for them is seldom exactly linear
 RANDOM_SUBSPACES = 2
@@ -41,6 +41,12 @@ class Task:
     pairs: Pairs
     expected: Tensor
     targets: Tensor
+    lags: int
+
+    @property
+    def inputs(self) -> Tensor:
+        """The newest `lags` observations, which a swap should leave alone: (sample, scored position, entry)."""
+        return recent_inputs(self.pairs.samples, self.lags)[:, -self.pairs.scored :]
 
     @functools.cached_property
     def scale(self) -> float:
@@ -66,8 +72,7 @@ def _miss(task: Task, states: PairedStates, projection: Projection, at: Tensor) 
 def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnableProjection:
     """The regressions' first guess or, if it does better, the projection after up to `steps` of Adam."""
     samples = task.pairs.samples
-    inputs = recent_inputs(samples, 2)[:, -task.pairs.scored :]
-    guess = LearnableProjection(_late(states), task.targets, inputs, spare=0)
+    guess = LearnableProjection(_late(states), task.targets, task.inputs, spare=0)
     batch = min(max(BATCH_POSITIONS // samples.context, BATCH_PAIRS[0]), BATCH_PAIRS[1])
 
     @torch.no_grad()
@@ -76,7 +81,7 @@ def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnablePro
 
     if not steps or (guessed := score(guess)) >= SOLVED:
         return guess
-    learned = LearnableProjection(_late(states), task.targets, inputs, SPARE)
+    learned = LearnableProjection(_late(states), task.targets, task.inputs, SPARE)
     picks = torch.from_numpy(samples.subject.rng("pairs").integers(len(task.pairs), size=(steps, batch)))
     _descend(learned, task, states, picks, may_give_up=guessed < HOPELESS)
     return learned if score(learned) > guessed else guess
@@ -101,7 +106,7 @@ def _descend(
             misses.append(miss.detach())
             if (step + 1) % CHECK == 0:
                 progress = 1 - size(torch.cat(misses[-CHECK // 2 :]))
-                if progress >= SOLVED or (may_give_up and step > CHECK and progress < HOPELESS):
+                if progress >= SOLVED or (may_give_up and progress < HOPELESS):
                     return
 
 
@@ -141,8 +146,7 @@ class Interchange:
         `differences` (pair, edited position, column) are the donors' intermediates less the bases'.
         """
         pairs, known = self.scoring.pairs, self.fitting.targets
-        inputs = recent_inputs(self.fitting.pairs.samples, 2)[:, -pairs.scored :]
-        x = centred_rows(torch.cat([known, inputs], 2))
+        x = centred_rows(torch.cat([known, self.fitting.inputs], 2))
         donors = {}
         for site, value in _late(self.fitting_states).items():
             weights = regress(x, centred_rows(value))[: known.shape[2]]

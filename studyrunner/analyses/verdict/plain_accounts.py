@@ -39,6 +39,7 @@ class PredictionEvidence:
     overlooked: float
     overlooked_limit: float
     beyond_linear: float
+    true_law: float
 
 
 def _typical(values: Tensor) -> float:
@@ -94,7 +95,7 @@ def judge_predictions(
     added = addition(values.hypothesis, values.truth, extrapolations)
     scale, spread = _rms(added), _rms(values.truth - values.truth.mean())
     if not scale:
-        return PredictionEvidence(math.nan, math.nan, math.nan, math.nan)
+        return PredictionEvidence(*[math.nan] * 5)
     miss, true_miss = values.model - values.hypothesis, values.truth - values.hypothesis
     is_rough = _rms(values.model - values.truth) > ROUGH * scale
 
@@ -108,5 +109,9 @@ def judge_predictions(
     curved = max(_rms(own), _shared(model, truth), NEGLIGIBLE * scale)
     curved_miss = max(_shared(model - own, truth - own), _along(model - own, own) if is_rough else 0)
     return PredictionEvidence(
-        agreement(_typical(miss), _typical(added)), overlooked / scale, limit, agreement(curved_miss, curved)
+        prediction=agreement(_typical(miss), _typical(added)),
+        overlooked=overlooked / scale,
+        overlooked_limit=limit,
+        beyond_linear=agreement(curved_miss, curved),
+        true_law=agreement(_typical(true_miss), _typical(added)),
     )

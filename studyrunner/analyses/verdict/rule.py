@@ -15,6 +15,8 @@ from studyrunner.results.records import Basis, VerdictLabel
 AGREES = 0.8  # a behavioural agreement from here on is a yes
 DISAGREES = 0.7  # and below this, a no
 BEYOND_LINEAR = 0.6  # lower, as a discrete rule's truncation error weighs more in its nonlinear part
+EXACT = 0.9  # a hypothesis that agrees so well with the truth is the system's own law
+OWN_ERROR = 0.2
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
 LITTLE = 0.4  # and below this, a no
 SUFFICES = 0.85  # a formula that was free to fit the model has to come closer than a given one
@@ -70,6 +72,15 @@ class Evidence:
         return 1 - self.least(name) <= HALF * (1 - control)
 
     @property
+    def allowance(self) -> float:
+        """What is taken off the bars for `prediction` where the hypothesis is the system's own law.
+
+        A miss with nothing systematic in it is then just the model's error.
+        """
+        is_own_law = self.least("true_law") >= EXACT and self.least("beyond_linear") >= DISAGREES
+        return OWN_ERROR if is_own_law and not self.inferred else 0
+
+    @property
     def encoded(self) -> bool:
         return self.stands_out("encoding", "encoding_control")
 
@@ -113,7 +124,7 @@ class Decision:
 
 def misprediction(evidence: Evidence) -> Decision | None:
     """A "no" if the model's predictions on the data are not the hypothesis's, beyond mere roughness."""
-    if evidence.least("prediction") < DISAGREES:
+    if evidence.least("prediction") < DISAGREES - evidence.allowance:
         return Decision("no", "behaviour", "The model's predictions differ from this one's", ("prediction",))
     if evidence.least("overlooked") > evidence.least("overlooked_limit"):
         reason = "The model's predictions depart from this one's in a systematic way"
@@ -160,7 +171,7 @@ def _with_formula(evidence: Evidence) -> Decision:
         return found
     edit, edit_scores = _edits(evidence)
     behaviour = _present(evidence, "prediction", evidence.weakest(*RESPONSE))
-    predicts = evidence.least("prediction") >= AGREES
+    predicts = evidence.least("prediction") >= AGREES - evidence.allowance
     if predicts and evidence.least(*RESPONSE) >= AGREES:
         reason = "The model makes the same predictions, and responds in the same way to perturbed inputs"
         if steers(evidence):
