@@ -22,6 +22,10 @@ PULSES = {  # in u, the time from the middle in widths; with the area in widths
     "-min([0, u^2 - 1])": 4 / 3,
     "sqrt(max(1 - u^2, 0))": np.pi / 2,
     "exp(-u^2) > exp(-1)": 2,
+    "norm([u, 0.6]) < 1": 1.6,
+    "1 / (u^2 + 0.36) > 1": 1.6,
+    "(1 - sqrt(u^2) + sqrt((1 - sqrt(u * u))^2)) / 2": 1,
+    "softmax([0, u])[1] - softmax([1, u])[1]": 1,
     "exp(-u^2)": np.pi**0.5,
     "2^(-u * u)": (np.pi / np.log(2)) ** 0.5,
     "1 / cosh(u)^2": 2,
@@ -76,6 +80,12 @@ def test_every_pulse_of_a_train_is_found(train, share):
 def test_a_thin_layer_in_space_is_found(bump):
     split = drawn(steps=3, dt=1, state={"x": "uniform(-1, -0.1)", "v": 2}, ode={"x": "v", "v": f"-{bump}"})
     np.testing.assert_allclose(split["v"][:, -1], 2**0.5, rtol=1e-8)
+
+
+def test_a_small_disc_is_found_wherever_a_step_meets_it():
+    state = {"p": "[uniform(-1, 0) - 1e-3, 6e-5]", "inside": 1}
+    split = drawn(300, steps=3, dt=1, state=state, ode={"p": [1, 0], "inside": "(norm(p) < 1e-4) / 1e-4"})
+    np.testing.assert_allclose(split["inside"][:, -1], 2.6, rtol=1e-7)
 
 
 @pytest.mark.parametrize("onset", [0, 1, 1.03])

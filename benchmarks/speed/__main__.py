@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.speed import commands, same_loss, same_recipe, scale
+from benchmarks.speed import commands, same_loss, same_recipe, scale, simulation
 from studyrunner.engine.pools import ENVIRONMENT
 
 PARTS = {
@@ -21,6 +21,7 @@ PARTS = {
     "analyses": lambda given: subprocess.run(
         [sys.executable, "-m", "benchmarks.speed.analyses"], env=os.environ | ENVIRONMENT, check=True
     ),
+    "simulation": lambda given: simulation.main(),
     "commands": lambda given: commands.main(),
     "scale": lambda given: scale.main(),
     "gpu": lambda given: same_recipe.on_gpu(),

@@ -62,7 +62,6 @@ def _system_parts(system: System) -> list[tuple[str, list[str]]]:
     return [
         ("parameters", _equations(constants)),
         ("initial state", _equations(system.state, "{}" if system.burn_in else "{}(0)")),
-        ("burn-in", _if_given(system.burn_in)),
         ("inputs", _equations(system.inputs)),
         ("dynamics", dynamics),
         ("burn-in time", _if_given(system.burn_in)),

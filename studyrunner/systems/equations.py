@@ -41,7 +41,7 @@ class Equations:
         slopes = [_rule(translate, name, value, rules[name]) for name, value in state.items()]
         self.switches = list(translate.switches.values())
         functions = [switch.function for switch in self.switches]
-        self.watches = pulses.watches(formulas, slopes + functions, bool(self.switches))
+        self.watches = pulses.watches(formulas, slopes, functions)
 
         self.slopes, self.surfaces = Program(formulas, slopes), Program(formulas, functions)
         self.watched = Program(formulas, [slot for slot, _ in self.watches])

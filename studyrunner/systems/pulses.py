@@ -33,14 +33,19 @@ def _exponent(points: np.ndarray) -> np.ndarray:
     return np.maximum(_edge(points), np.sqrt(hidden / 2))
 
 
+def _logits(points: np.ndarray) -> np.ndarray:
+    """softmax has an edge wherever one entry overtakes another."""
+    return _edge(points[:, :, None] - points[:, None]).max(0)
+
+
 def _base(exponent: float, points: np.ndarray) -> np.ndarray:
     """A high power makes a narrow peak from a broad one."""
     size = np.abs(points)
     return np.sqrt(exponent * np.log(size.max(0) / np.maximum(size[0], size[-1])) / 2)
 
 
-def _divisor(points: np.ndarray) -> np.ndarray:
-    """1 / (1 + u^2) peaks where its divisor dips far below both ends of the step."""
+def _dip(points: np.ndarray) -> np.ndarray:
+    """1 / x has a spike, and sqrt(x) a corner, where x dips far below both ends of the step."""
     lowest = (points * np.sign(points[0])).min(0)
     dips = (points[0] * points[-1] > 0) & (lowest < np.minimum(np.abs(points[0]), np.abs(points[-1])) / 4)
     return np.where(dips, 2, 0)
@@ -51,14 +56,30 @@ def _phase(points: np.ndarray) -> np.ndarray:
     return np.ptp(points, axis=0) / 2
 
 
-def watches(formulas: Formulas, outputs: Iterable[int], has_switches: bool) -> list[tuple[int, Rule]]:
-    """The slots to watch so that no pulse in `outputs` is missed, each with its rule."""
-    moving = [slot for slot in formulas.sources(outputs) if formulas[slot].moves]
-    found = list(dict.fromkeys(watch for slot in moving for watch in _peaks(formulas, slot)))
-    # The error test resolves a sine that drives the state, but not one behind a switch or inside a pulse.
-    unseen = moving if has_switches else formulas.sources(slot for slot, _ in found)
-    sines = [formulas[slot] for slot in unseen if formulas[slot].name in ("sin", "cos", "tan")]
-    return found + list(dict.fromkeys((sine.operands[0], _phase) for sine in sines if sine.moves))
+def watches(formulas: Formulas, slopes: list[int], switching: list[int]) -> list[tuple[int, Rule]]:
+    """The slots to watch, each with its rule, so that no pulse in the `slopes` or the `switching` functions is missed."""
+
+    def moving(outputs: Iterable[int]) -> list[int]:
+        return [slot for slot in formulas.sources(outputs) if formulas[slot].moves]
+
+    found = [watch for slot in moving(slopes + switching) for watch in _peaks(formulas, slot)]
+    # The error test resolves what drives the state, but not what is inside a switch or a pulse.
+    inside = moving(switching + [slot for slot, _ in found])
+    found += [(operand, _dip) for slot in inside for operand in _sharp_near_zero(formulas, slot)]
+    # While friction holds the state still, it resolves nothing at all.
+    unseen = moving(slopes + switching) if switching else inside
+    found += [(formulas[s].operands[0], _phase) for s in unseen if formulas[s].name in ("sin", "cos", "tan")]
+    return list(dict.fromkeys(found))
+
+
+def _sharp_near_zero(formulas: Formulas, slot: int) -> list[int]:
+    """The operand, if any, whose passing near 0 gives this operation a corner or a spike."""
+    match formulas[slot].name, formulas[slot].operands:
+        case ("sqrt" | "log" | "log10", (x,)) | ("/", (_, x)) if formulas[x].moves:
+            return [x]
+        case "^", (x, exponent) if exponent in formulas.constants and formulas.constants[exponent].min() < 1:
+            return [x]
+    return []
 
 
 def _peaks(formulas: Formulas, slot: int) -> Iterator[tuple[int, Rule]]:
@@ -67,6 +88,8 @@ def _peaks(formulas: Formulas, slot: int) -> Iterator[tuple[int, Rule]]:
             yield x, _exponent
         case "tanh" | "cosh" | "sinh" | "atan", (x,):
             yield x, _edge
+        case "softmax", (x,):
+            yield x, _logits
         case "/", (_, divisor):
             yield from _softened(formulas, divisor)
         case "^", (base, exponent) if exponent not in formulas.constants:
@@ -89,4 +112,4 @@ def _softened(formulas: Formulas, divisor: int) -> Iterator[tuple[int, Rule]]:
         operation = formulas[slot]
         is_softened = operation.name == "+" and any(term in formulas.constants for term in operation.operands)
         if is_softened and has_power(slot):
-            yield slot, _divisor
+            yield slot, _dip

@@ -119,6 +119,8 @@ class Translator:
                 return apply("*", x, self._sign(x))
             case "norm", (x,):
                 return apply("sqrt", apply("sum", apply("*", x, x)))
+            case "sqrt", (x,) if (root := self._squared(x)) is not None:
+                return apply("*", root, self._sign(root))
             case "min" | "max" as name, operands:
                 return self._extreme("<" if name == "min" else ">", operands)
             case "floor", (x,):
@@ -162,6 +164,15 @@ class Translator:
             case "-", (a, b) if a > b:
                 return apply("negative", self._sign(apply("-", b, a)))
         return self._switch(slot, is_floor=False)
+
+    def _squared(self, slot: int) -> int | None:
+        """x, if the slot holds x^2 or x * x."""
+        match self.formulas[slot].name, self.formulas[slot].operands:
+            case "^", (x, exponent) if exponent == self.formulas.number(2):
+                return x
+            case "*", (x, other) if other == x:
+                return x
+        return None
 
     def _extreme(self, comparison: str, operands: tuple[int, ...]) -> int:
         formulas, apply = self.formulas, self.formulas.apply

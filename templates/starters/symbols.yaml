@@ -24,6 +24,9 @@ systems:
       ideal: belief @ T @ E  # the best possible probabilities for the next symbol
     observe: [symbol]
     symbols: 3  # obs is one-hot, and pred holds probabilities
+    splits:  # most of each symbol is chance, so a small set would be learned by heart
+      train: {trajectories: 50000}
+      test: {trajectories: 2000}
 
 models:
   small:
