@@ -66,7 +66,7 @@ def test_the_first_releases_examples_run_unchanged(page):
     assert list(Path("reports").glob("*/report.html"))
 
 
-@pytest.mark.parametrize("name", bundled("starter"))
+@pytest.mark.parametrize("name", sorted(bundled("starter").keys() - {"forecaster"}))  # see test_chronos
 def test_each_starter_passes_its_dry_run(name):
     cli("new", "mine", "--from", name)
     assert "steps to run" in cli("plan", "mine.yaml", "--trust-code", "--jobs", 1).stdout

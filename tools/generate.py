@@ -42,7 +42,7 @@ def reference():
     lines += ["## Architectures", ""]
     for name, declared in Architecture.built_in().items():
         lines += [f"### `{name}`", "", declared.question(), "", *keys(declared, ["type"])]
-        if name != "python":
+        if name != "python" and not declared.pretrained:
             lines += [
                 f"Sites with the default layers: {', '.join(f'`{s}`' for s in declared().site_names())}.",
                 "",

@@ -54,7 +54,9 @@ def roll(
 
 def _model(network: Network, rows: np.ndarray, step: np.ndarray, past: Tensor, wanted: int) -> Tensor:
     windows = past[:, -network.model.context :]
-    return torch.cat([network.forecast(part) for part in windows.split(max(1, CHUNK // windows.shape[1]))])
+    return torch.cat(
+        [network.forecast(part, wanted) for part in windows.split(max(1, CHUNK // windows.shape[1]))]
+    )
 
 
 def _hypothesis(fitted: Fitted, rows: np.ndarray, step: np.ndarray, past: Tensor, wanted: int) -> Tensor:

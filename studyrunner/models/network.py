@@ -153,14 +153,21 @@ class Network(nn.Module):
         means = self._means(obs, run)
         return means[:, : means.shape[1] - self.horizon + 1]
 
-    def forecast(self, obs: Tensor) -> Tensor:
-        """The steps after each window that one pass predicts: (batch, horizon, output)."""
-        return self._means(obs, Pass(keep=1))
+    def forecast(self, obs: Tensor, steps: int = 1) -> Tensor:
+        """The steps after each window that it predicts at once: (batch, step, output). That is its horizon,
+        or as many as `steps` if those are more and the backbone can `extend` its forecast by its own method."""
+        extend = getattr(self.core, "extend", None) if self.model.architecture.forecast() else None
+        if steps <= self.horizon or extend is None:
+            return self._means(obs, Pass(keep=1))
+        out = self.encoder.apply(lambda x, run: extend(x, steps), self.encode(obs).to(self.device), PLAIN)
+        return self._decode(self.head.parameters(out))
 
     def _means(self, obs: Tensor, run: Pass) -> Tensor:
-        parameters = self.raw(self.encode(obs, run.bias).to(self.device), run).cpu().double()
+        return self._decode(self.raw(self.encode(obs, run.bias).to(self.device), run), run.bias)
+
+    def _decode(self, parameters: Tensor, gate: Tensor | None = None) -> Tensor:
         shift, scale = self.shift[self.predicted], self.scale[self.predicted]
-        return self.head.mean(parameters) * scale + scaled(shift, run.bias)
+        return self.head.mean(parameters.cpu().double()) * scale + scaled(shift, gate)
 
     def raw(self, x: Tensor, run: Pass) -> Tensor:
         """From normalised windows to the head's parameters (batch, predicted step, output, ...): normalised

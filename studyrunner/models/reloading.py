@@ -42,12 +42,15 @@ def pack(network: Network, train: Trajectories) -> dict[str, np.ndarray]:
     if network.model.architecture.native:
         return to_arrays(network)
     check_causal(network, example_windows(network, train))
-    return {_OUTPUTS: _example_outputs(network, train).numpy(), **to_arrays(network)}
+    tensors = {} if network.model.as_published else to_arrays(network)
+    return {_OUTPUTS: _example_outputs(network, train).numpy(), **tensors}
 
 
 def unpack(model: Model, train: Trajectories, seed: int, arrays: Mapping[str, np.ndarray]) -> Network:
     """The network that `pack` took apart, on the CPU."""
-    network = from_arrays(Network(model, train, seed), arrays)
+    network = Network(model, train, seed)
+    if not model.as_published:
+        from_arrays(network, arrays)
     if _OUTPUTS in arrays and not _gives(network, train, torch.from_numpy(arrays[_OUTPUTS])):
         raise StepError(
             "this model predicts differently once it is built again and given its weights, so it depends on "

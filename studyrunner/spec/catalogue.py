@@ -8,6 +8,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
+import studyrunner.spec.forecasters  # noqa: F401  (and the pretrained architectures)
 from studyrunner.expr import FUNCTIONS
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled

@@ -87,20 +87,31 @@ class Reading:
     installed: dict[tuple[str, str], File] = field(default_factory=dict)  # plug-ins, by group and name
 
 
+def place_of(value: str) -> Place:
+    """Where a text of the study is written."""
+    return getattr(value, "place", Place(""))
+
+
+def folder_of(value: str) -> Path:
+    """The folder that a path in this text starts from: its study file's, or the working one for --set."""
+    file = place_of(value).file
+    return Path() if file.startswith("--set") else Path(file).parent
+
+
 def locate(value: Any, reading: Reading | None, code: bool = False) -> File:
     """The file that a value names, relative to the study file that it is written in. With `code`, it is
     written as file.py:name. One reading gives the same content every time."""
     if not isinstance(value, str):
         raise ValueError("give a file's path")
     reading = reading or Reading()
-    place = getattr(value, "place", Place(""))
+    place = place_of(value)
     if (place, value) in reading.files:
         return reading.files[place, value]
     text, name = value.rpartition(":")[::2] if code else (value, "")
     if code and not (text.endswith(".py") and name.isidentifier()):
         raise ValueError("write file.py:name")
     try:
-        path = _existing(Path() if place.file.startswith("--set") else Path(place.file).parent, text)
+        path = _existing(folder_of(value), text)
         found = (
             File.of_code(path, name, snapshot_of_file(path, reading.trust_code))
             if code

@@ -68,6 +68,7 @@ class Architecture(Plugin):
 
     group: ClassVar[str] = "architectures"
     freezes: ClassVar[bool] = False  # whether it has an equivalent linear map
+    pretrained: ClassVar[bool] = False  # whether `build` loads weights, which are then not trained or stored
     attends: ClassVar[bool] = False  # whether it gives its attention weights to `run.attended`
     differentiable: ClassVar[bool] = True  # whether its outputs have a derivative by its inputs
 
@@ -361,7 +362,9 @@ class Model(Spec):
     training: Annotated[
         Training | None, BeforeValidator(_training, json_schema_input_type=Training | Literal["none"])
     ] = option(
-        {}, "How it is trained, or none, which is the default for a live module.", validate_default=True
+        {},
+        "How it is trained, or none, which is the default for a live module or a pretrained architecture.",
+        validate_default=True,
     )
     weights: DataFile | None = option(
         None, "Weights to start from: safetensors, or a torch checkpoint that holds a state dict."
@@ -417,7 +420,13 @@ class Model(Spec):
     @property
     def fixed(self) -> bool:
         """Whether its weights come from outside, so that seeds do not vary it."""
-        return not self.training and bool(self.weights or isinstance(self.architecture, Python))
+        loads_itself = self.architecture.pretrained or isinstance(self.architecture, Python)
+        return not self.training and (bool(self.weights) or loads_itself)
+
+    @property
+    def as_published(self) -> bool:
+        """Whether it is a pretrained architecture with just the weights that it comes with."""
+        return self.architecture.pretrained and not self.training and not self.weights
 
     @property
     def snapshots(self) -> list[int]:

@@ -84,7 +84,7 @@ class SharedActivations(Activations):
             places |= fresh
             if self._admits(_bytes(output)):
                 self._passes = passes
-                self._places |= fresh
+                self._places.update(fresh.items())
         return _collected(passes, torch.tensor([places[key] for key in keys]))
 
 

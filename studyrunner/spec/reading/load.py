@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
+import studyrunner.spec.forecasters  # noqa: F401  (and the pretrained architectures)
 from studyrunner.errors import InputError, Problem, StepError, suggest
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.bundled import bundled
@@ -91,8 +92,11 @@ def _document(source: str | Path | Mapping[str, Any]) -> Entry:
 def _settled(model: Model, systems: dict[str, System]) -> Model:
     name = model.system or (next(iter(systems)) if len(systems) == 1 else "")
     system = systems.get(name)
+    if model.architecture.pretrained and "training" not in model.model_fields_set:
+        model = model.model_copy(update={"training": None})
+    starts_trained = bool(model.weights) or model.architecture.pretrained
     longest = max(1, min(64, system.steps - model.steps_after(system))) if system and system.steps else 16
-    learns_numbers = model.training and not model.weights and not (system and system.symbols)
+    learns_numbers = model.training and not starts_trained and not (system and system.symbols)
     normalise = model.normalise or ("standard" if learns_numbers else "none")
     return model.model_copy(
         update={"system": name, "context": model.context or longest, "normalise": normalise}
