@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, StrictBool, model_validator
 
+import studyrunner.spec.circuits  # noqa: F401  (registers patch and attention)
 import studyrunner.spec.verdict  # noqa: F401  (registers it with the others)
 from studyrunner.errors import suggest
 from studyrunner.expr import Expr, parse
-from studyrunner.spec.analysis import Analysis, Measuring, Metric
+from studyrunner.spec.analysis import Analysis, AtSites, Measuring, Metric
 from studyrunner.spec.fields import (
     Expression,
     Expressions,
@@ -19,13 +20,12 @@ from studyrunner.spec.fields import (
     Text,
     Texts,
     Whole,
-    listed,
     one_or_more,
     option,
 )
 from studyrunner.spec.models import Model
 from studyrunner.spec.ranges import CORRELATION, COUNT, NONNEGATIVE, R2, SHARE, YES_OR_NO, Range
-from studyrunner.spec.sites import matching, matching_or_joined
+from studyrunner.spec.sites import matching_or_joined
 from studyrunner.spec.systems import System
 
 _SPLIT, _TARGET, _LAG, _HYPOTHESIS = ("split",), ("target",), ("lag",), ("hypothesis",)
@@ -105,7 +105,7 @@ class Accuracy(Analysis, name="accuracy"):
         return self.split
 
 
-class Probing(Analysis):
+class Probing(AtSites):
     """An analysis that fits probes at each site."""
 
     sites: Texts | None = option(
@@ -119,14 +119,6 @@ class Probing(Analysis):
     ridge: Number = option(
         1, "With the published protocol: the ridge strength, or 0 for least squares.", ge=0
     )
-
-    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
-        """The usual ones, for the sites that its patterns name."""
-        known = model.architecture.site_names()
-        # A pattern that names nothing stays as it is, to be reported as an unknown site.
-        patterns = [pattern for entry in self.sites or () for pattern in listed(entry)]
-        sites = [site for pattern in patterns for site in matching([pattern], known) or [pattern]]
-        return Analysis.objections(self.model_copy(update={"sites": sites}), model, system)
 
 
 def _unobserved(system: System) -> list[str]:

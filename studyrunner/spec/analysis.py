@@ -19,12 +19,14 @@ from studyrunner.spec.fields import (
     Text,
     Texts,
     Whole,
+    listed,
     option,
 )
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.ranges import REAL, Range, range_over_samples
+from studyrunner.spec.sites import matching
 from studyrunner.spec.systems import System
 
 SNAPSHOT = "snapshot"  # the coordinate that holds a step of training
@@ -166,6 +168,20 @@ class Analysis(Plugin):
             for site in [chosen] if isinstance(chosen, str) else chosen:
                 if site not in architecture.site_names():
                     yield Invalid(f'unknown site "{site}". {suggest(site, architecture.site_names())}', key)
+
+
+class AtSites(Analysis):
+    """An analysis of each of several sites, which may be named by patterns."""
+
+    sites: Texts | None = None
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """The usual ones, for the sites that its patterns name."""
+        known = model.architecture.site_names()
+        # A pattern that names nothing stays as it is, to be reported as an unknown site.
+        patterns = [pattern for entry in self.sites or () for pattern in listed(entry)]
+        sites = [site for pattern in patterns for site in matching([pattern], known) or [pattern]]
+        return Analysis.objections(self.model_copy(update={"sites": sites}), model, system)
 
 
 def _labelled(value: Any) -> Any:
