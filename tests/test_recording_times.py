@@ -121,6 +121,7 @@ def test_a_model_that_loses_to_a_line_on_a_fine_recording_is_told_a_step_that_wo
     t = np.arange(4000) / 1000
     steps = [advised_step(read(table(t, np.sin(w * t)))) for w in (8, 20, 400)]
     assert steps == [pytest.approx(0.05), pytest.approx(0.02), None]
+    assert advised_step(read(table(t, np.random.default_rng(0).normal(size=4000).cumsum()))) is None
     Path("d.csv").write_text(table(t, np.sin(8 * t)))
     write(STUDY.replace("context: 2", "context: 2, training: {steps: 10}") + "seeds: [1]\n")
     assert "try resample: 0.05." in studyrunner.run("study.yaml", jobs=1).remarks[0]

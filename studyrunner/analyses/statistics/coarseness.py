@@ -15,7 +15,8 @@ FEWEST_STEPS = 10  # that the longest trajectory must keep
 
 def advised_step(data: Trajectories) -> float | None:
     """The shortest round multiple of `dt` over which extrapolation along a line misses `CURVED` of the
-    observed variance. None if `dt` itself does, or if the trajectories are too short for any."""
+    observed variance. None if `dt` itself does, if the trajectories are too short for any, or if they
+    are not smooth: a random walk is no more curved at a longer step."""
     obs, variance = data.series["obs"], np.square(data.summary[1])
     varies = variance > 0
     for stride in STRIDES:
@@ -23,8 +24,11 @@ def advised_step(data: Trajectories) -> float | None:
             break
         rows, steps = data.runs(2 * stride + 1)
         at = data.offsets[rows] + steps
-        missed = np.square(obs[at + 2 * stride] - 2 * obs[at + stride] + obs[at]).mean(0)
-        if (missed[varies] / variance[varies]).mean() >= CURVED:
+        by_line, by_repeating = (
+            (np.square(error).mean(0)[varies] / variance[varies]).mean()
+            for error in (obs[at + 2 * stride] - 2 * obs[at + stride] + obs[at], obs[at + stride] - obs[at])
+        )
+        if by_line >= CURVED:
             dt = np.median(data.scope(rows, steps[:, None])["dt"])
-            return float(stride * dt) if stride > 1 else None
+            return float(stride * dt) if stride > 1 and by_line < by_repeating else None
     return None
