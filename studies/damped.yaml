@@ -105,10 +105,9 @@ analyses:
     like: table
     title: The criteria by the paper's protocol
     text: >-
-      Probes are ridge regressions at strength 1, fitted and scored on the same training trajectories. The
+      Probes are ridge regressions at strength 1, fitted and scored on the same trajectories. The
       claims that repeat the paper's findings rest on this table.
     protocol: published
-    split: train
     samples: 2000
   regimes:
     type: probe
@@ -123,7 +122,6 @@ analyses:
     hypotheses: [order]
     sites: [embed, '*.attn', '*.attn_resid', '*.mlp', '*.mlp_resid']  # the paper's: no MLP neurons
     protocol: published
-    split: train
     samples: 2000
 
 claims:

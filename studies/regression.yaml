@@ -58,11 +58,10 @@ analyses:
   readout:
     type: probe
     title: Taylor probes for the slope
-    text: The paper's figures 2, 3, 11 and 12, on its sites and by its protocol, fitted and scored on the same training sequences.
+    text: The paper's figures 2, 3, 11 and 12, on its sites and by its protocol, fitted and scored on the same sequences.
     targets: [w]
     sites: [embed, '*.attn', '*.attn_resid', '*.mlp', '*.mlp_resid']  # no MLP neurons
     protocol: published
-    split: train
     samples: 2000
     sweep: {degree: [1, 2, 5]}
   table:
@@ -70,7 +69,6 @@ analyses:
     title: The four criteria
     text: By the paper's protocol. Explained variance is the left of its figure 4.
     protocol: published
-    split: train
     samples: 2000
   rewrite:
     type: intervene

@@ -40,7 +40,7 @@ def test_claims_about_the_frozen_map_rest_on_the_papers_optimiser():
 def test_published_probes_use_the_papers_sites_and_protocol(name, claim, reads_neurons):
     study = load_study(name)
     for analysis, _ in cited(study, claim):
-        assert (analysis.protocol, analysis.split) == ("published", "train")
+        assert analysis.protocol == "published"
         assert ("0.mlp_hidden" in analysis.domains(study.models[0].spec)["site"]) == reads_neurons
 
 
