@@ -156,6 +156,22 @@ class Casts(Net):
         return out
 
 
+class Scripted(Net):
+    def setup(self, context):
+        self.inner = torch.jit.script(nn.Linear(WIDTH, WIDTH))
+
+    def body(self, h):
+        return self.inner(h).tanh()
+
+
+class Sparse(Net):
+    def setup(self, context):
+        self.register_buffer("links", torch.randn(WIDTH, WIDTH).relu().to_sparse())
+
+    def body(self, h):
+        return torch.sparse.mm(self.links, h.flatten(0, 1).T).T.reshape(h.shape).tanh()
+
+
 class WeightNorm(Net):
     def setup(self, context):
         nn.utils.weight_norm(self.embed)

@@ -24,7 +24,7 @@ from studyrunner.results.runs import Runs
 from tests import own_models
 from tests.helpers import data, prepared, study
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(weight_norm|script). is deprecated")
 LOADED = ("models.small.training=none", "models.small.normalise=standard")
 
 
@@ -111,9 +111,10 @@ def test_a_seed_decides_every_draw_and_leaves_the_callers_generators_alone(name)
 
 
 @pytest.mark.parametrize(
-    "name", ["Reservoir", "Complex", "bfloat16", "Autocast", "WeightNorm", "Lambdas", "Tied"]
+    "name", ["Reservoir", "Complex", "bfloat16", "Autocast", "Sparse", "WeightNorm", "Lambdas", "Tied"]
 )
 def test_a_model_learns_and_is_the_same_from_the_store_and_from_a_file(name):
+    dry_run(name)
     network, train = built(name, "models.small.training.lr=0.03")
     losses = fit(network, train, 1)["loss"]
     assert np.mean(losses[-10:]) < 0.3 * losses[0]
@@ -160,6 +161,8 @@ def test_training_one_model_leaves_another_from_the_same_module_alone():
         "Float32Mask",
         "StartsFromZeros",
         "Casts",
+        "Scripted",
+        "Sparse",
         "WeightNorm",
         "Lambdas",
         "Complex",
@@ -189,6 +192,12 @@ def test_a_low_precision_model_has_the_derivatives_of_its_weights(name):
     torch.testing.assert_close(
         jacobian(network.precise(), windows()), jacobian(exact, windows()), atol=0.01, rtol=0
     )
+
+
+def test_a_bfloat16_model_is_differentiated_in_float64():
+    precise = built("bfloat16")[0].precise()
+    slopes = differences(lambda at: precise(at)[:, -1, 0], windows(), 1e-5)
+    torch.testing.assert_close(jacobian(precise, windows()), slopes, atol=1e-9, rtol=0)
 
 
 def test_a_copy_with_lambdas_does_not_use_the_original():

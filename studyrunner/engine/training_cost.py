@@ -42,7 +42,7 @@ def _kept_for_backward(network: Network, windows: TrainingData, batch: int) -> i
     saved: dict[int, int] = {}
 
     def note(tensor: torch.Tensor) -> torch.Tensor:
-        if tensor.untyped_storage().data_ptr() not in weights:
+        if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weights:
             saved[tensor.data_ptr()] = tensor.nbytes
         return tensor.detach()  # or the graph would keep itself alive, and tie the weights to this stream
 

@@ -6,18 +6,20 @@ import contextlib
 import copy
 import functools
 import io
+import logging
 import threading
 from collections.abc import Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from studyrunner.spec.fields import Spec
 
 M = TypeVar("M", bound=nn.Module)
 # Things that a copy shares with its original: they cannot be copied, or never change.
-_SHARED = (Spec, ModuleType, io.IOBase, type(threading.Lock()), type(threading.RLock()))
+_SHARED = (Spec, ModuleType, io.IOBase, logging.Logger, type(threading.Lock()), type(threading.RLock()))
 
 
 def duplicate(module: M) -> M:
@@ -41,7 +43,8 @@ def duplicate(module: M) -> M:
                 FunctionType(part.__code__, part.__globals__, closure=cells), part
             )
             functions.append(part)
-    twin = copy.deepcopy(module, memo)
+    with torch.no_grad():  # or TorchScript's copied parameters would stay tied to the original's
+        twin = copy.deepcopy(module, memo)
     for function in functions:
         memo[id(function)].__defaults__ = copy.deepcopy(function.__defaults__, memo)
         memo[id(function)].__kwdefaults__ = copy.deepcopy(function.__kwdefaults__, memo)

@@ -94,9 +94,10 @@ class Precise(nn.Module):
 
     def _widen_if_faithful(self, x: Tensor) -> None:
         expected, wide = self._call(x), duplicate(self.core).double()
+        tolerance = max(1e-4, 16 * rounding(self.core))
         # The user's code may fail in float64 in any way. It has just run in its own precision.
         with contextlib.suppress(Exception), _Float64():
-            if agree(expected, wide(x, Pass()), max(1e-4, 16 * rounding(self.core))):
+            if agree(expected, wide(x, Pass()), tolerance):
                 self.core, self.widened = wide, True
 
 
