@@ -1,18 +1,21 @@
 import pytest
+import torch
 
 import studyrunner
+from studyrunner.analyses.apply import analyse
 from studyrunner.results.records import SampledMetric
-from studyrunner.results.skills import remarks, skill_of
-from tests.helpers import CLAIM, PLANTED, SPRING, Planted, findings, study, write
+from studyrunner.results.skills import TIE, remarks, skill_of
+from studyrunner.spec.baselines import Baselines
+from tests.helpers import CLAIM, PLANTED, SPRING, Planted, findings, prepared, study, write
 
 
-def skill(mse, linear, persistence=0.1, mean_guess=1.0, model=None):
+def skill(mse, linear, persistence=0.1, mean_guess=1.0, model=None, **more):
     errors = {"mse": mse, "mse_linear": linear, "mse_persistence": persistence, "mse_mean_guess": mean_guess}
     metrics = [
         SampledMetric(analysis="a", metric=name, where={}, value=value, per_seed={"1": value})
-        for name, value in errors.items()
+        for name, value in (errors | more).items()
     ]
-    return skill_of(model or study().models[0], metrics)
+    return skill_of(model or study("models.small.training.supervise=last").models[0], metrics)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +34,20 @@ def skill(mse, linear, persistence=0.1, mean_guess=1.0, model=None):
 def test_a_model_is_worse_only_beyond_a_tie(mse, linear, said):
     found = skill(mse, linear)
     assert found.worse == bool(said) == bool(found.remark) and said in found.remark
+
+
+def test_the_first_position_hides_no_difference():
+    sets = (*PLANTED, "systems.spring.observe=[x]", "systems.spring.dt=0.02", "models.small.context=2")
+
+    def extrapolates(h):
+        return h + 0.9 * torch.diff(h, dim=1, prepend=h[:, :1])
+
+    subject, _ = prepared("{type: accuracy}", *sets, core=Planted(output=extrapolates))
+    found = {value.metric: value.value for value in analyse(subject, Baselines()).values}
+    assert found["overall_ratio"] < TIE and found["mse"] > 10 * found["mse_linear"]
+    late = (found[name] for name in ("mse", "mse_linear", "mse_persistence", "mse_mean_guess"))
+    assert skill(*late, overall_ratio=found["overall_ratio"]).worse
+    assert not skill(1e-6, 1e-8, overall_ratio=1).worse and skill(1e-6, 1e-8, overall_ratio=100).worse
 
 
 def test_the_optimal_predictor_of_a_noisy_linear_system_ties_with_the_filter():

@@ -29,10 +29,16 @@ def squared_errors(samples: Samples) -> dict[str, Tensor]:
 
 
 def analyse(subject: Subject, options: Baselines) -> Findings:
-    """The mean squared error of each, on the windows that `accuracy` takes by default."""
+    """The mean squared error of each over the second half of the context, and the model's `overall_ratio`.
+
+    No predictor can know a velocity from one position, so the first steps' errors would hide all differences.
+    """
     findings, samples = Findings(), subject.samples(options)
-    for metric, errors in squared_errors(samples).items():
-        findings.add(metric, samples.average(errors))
+    errors = squared_errors(samples)
+    for metric, error in errors.items():
+        findings.add(metric, samples.settled(error))
+    own, *plain = (error[samples.mask].mean() for error in errors.values())
+    findings.add("overall_ratio", own / min(plain))
     if samples.data.system.data and (step := advised_step(subject.trained.train)):
         findings.add("advised_step", step)
     return findings

@@ -40,7 +40,7 @@ def table(skills: Sequence[Skill]) -> Table:
     return Table(
         name="skill",
         title="How well each model predicts its test split",
-        caption="Look for a ratio far below 1. Near 1 or above, a plain rule predicts as well as the model.",
+        caption="Look for a ratio far below 1. Near 1 or above, a plain rule predicts as well as the model. Errors are over the second half of the context.",
         columns=columns[:count],
         rows=[row[:count] for row in rows],
     )
@@ -53,7 +53,7 @@ def in_words(skill: Skill) -> str:
     if skill.worse:
         return skill.remark[skill.remark.find("predicts worse") :].removesuffix(".")
     if ratio is None or ratio > TIE:  # and yet not worse, so the baseline makes next to no error
-        return f"predicts almost as well as {baseline}, which is exact here: {error}"
+        return f"predicts almost as well as {baseline}, which is all but exact here: {error}"
     if ratio > 1 / TIE:
         return f"predicts about as well as {baseline}"
     if ratio == 0:

@@ -99,7 +99,7 @@ class VerdictResult(Record):
 
 
 class Skill(Record):
-    """How well one model predicts its test split, beside the best plain baseline.
+    """How well one model predicts its test split in the second half of its context, beside the best plain baseline.
 
     `ratio` is the model's mean squared error over the baseline's: above 1, the baseline is better.
     `worse` says that it is so by more than a tie, and `remark` then says that in a sentence.

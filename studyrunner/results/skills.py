@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from studyrunner.expr import parse
@@ -18,7 +19,7 @@ BASELINES: dict[Baseline, str] = {  # the plainest first, which wins a tie
 }
 TIE = 1.25  # up to this ratio of errors, a model is level with a baseline
 EXACT = 1e-14  # of the other baselines' error: a linear filter below this is exact, which no training reaches
-NEARLY_EXACT = 1e-3  # of the same: a model below this is level with an exact filter
+NEARLY_EXACT = 1e-3  # of the same: a model below this can be level with a better filter
 MAX_REMARKS = 3  # in full, in one place
 
 
@@ -30,8 +31,10 @@ def skill_of(model: Variant[Model], metrics: Sequence[SampledMetric]) -> Skill |
     mse, plain = errors["mse"], {name: errors[f"mse_{name}"] for name in BASELINES}
     best = min(plain, key=plain.__getitem__)
     without_filter = min(plain["mean_guess"], plain["persistence"])
-    both_exact = plain["linear"] <= EXACT * without_filter and mse <= NEARLY_EXACT * without_filter
-    worse = mse > TIE * plain[best] and not both_exact
+    # On smooth data a long filter can be all but exact, which says little against a model that nearly is.
+    is_nearly_exact = mse <= NEARLY_EXACT * without_filter
+    is_excused = plain["linear"] <= EXACT * without_filter or errors.get("overall_ratio", math.inf) <= TIE
+    worse = mse > TIE * plain[best] and not (is_nearly_exact and is_excused)
     analysis = metrics[0].analysis
     return Skill(
         where={"model": model.name, **model.coordinates},
@@ -51,9 +54,8 @@ def _remark(model: Variant[Model], mse: float, plain: dict[Baseline, float], bes
         by = f"{ratio:,.0f} times as large" if ratio >= 10 else f"{ratio:.1f} times as large"
     else:
         by = f"{mse:.2g}, against {plain[winner]:.2g}"
-    remark = (
-        f"The model {model.label} predicts worse than {BASELINES[winner]}: its mean squared error is {by}."
-    )
+    error = "mean squared error" if model.spec.last_only else "mean squared error, late in the context,"
+    remark = f"The model {model.label} predicts worse than {BASELINES[winner]}: its {error} is {by}."
     if model.spec.training and model.spec.training.noise:
         remark += " It was trained on noisy inputs, and is scored without that noise."
     return remark

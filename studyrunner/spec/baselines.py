@@ -12,12 +12,15 @@ class Baselines(Analysis):
 
     implementation = "studyrunner.analyses.baselines"
     declared = {
-        name: Metric("As in accuracy.", range=NONNEGATIVE)
+        name: Metric("As in accuracy, over the second half of the context.", range=NONNEGATIVE)
         for name in ("mse", "mse_mean_guess", "mse_persistence", "mse_linear")
     } | {
+        "overall_ratio": Metric(
+            "The model's error over the best baseline's, at all positions.", range=NONNEGATIVE
+        ),
         "advised_step": Metric(
             "For finely sampled recordings, a step that leaves more to learn.", range=NONNEGATIVE
-        )
+        ),
     }
 
 
