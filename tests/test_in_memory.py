@@ -1,6 +1,7 @@
 """Studies as dicts, with tables and live modules, from a script and from a Jupyter kernel."""
 
 import copy
+import functools
 import gc
 import html
 import os
@@ -172,6 +173,28 @@ def test_a_live_module_is_known_by_all_that_it_computes_with(change, monkeypatch
     assert digest(module) == digest(copy.deepcopy(module)) == before
     change(module, monkeypatch)
     assert digest(module) != before
+
+
+def test_what_a_live_module_imports_late_or_caches_counts_too(monkeypatch):
+    def scaled_by(gain):
+        module = net()
+        module.gain = functools.cache(lambda: gain)
+        return module
+
+    def late():
+        from lab_package import gain
+
+        return gain
+
+    assert digest(scaled_by(1)) == digest(scaled_by(1)) != digest(scaled_by(2))
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("lab_package").mkdir()
+    module, digests = net(), set()
+    module.gain = late
+    for text in ("N = 1", "N = 1  # the same", "N = 2"):
+        Path("lab_package/gain.py").write_text(text)
+        digests.add(digest(module))
+    assert len(digests) == 2
 
 
 def test_a_live_module_has_one_digest_in_every_session():

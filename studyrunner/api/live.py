@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import copyreg
 import dis
+import functools
 import hashlib
+import importlib.util
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +23,7 @@ from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
 
 from studyrunner.spec.files import LiveModule
-from studyrunner.spec.imports import is_library
+from studyrunner.spec.imports import is_library, snapshot_of_imports
 from studyrunner.spec.source import library_release
 
 # In a class or a module, these say where it was written or what Python has noted on it, and not what it does.
@@ -29,6 +31,7 @@ _INCIDENTAL = {
     "__builtins__", "__cached__", "__dict__", "__doc__", "__file__", "__firstlineno__", "__loader__", "__path__",
     "__slotnames__", "__spec__", "__weakref__", "_abc_impl",
 }  # fmt: skip
+_CACHED_FUNCTION: Any = type(functools.cache(len))
 
 
 def write_module(module: nn.Module, path: Path) -> LiveModule:
@@ -69,6 +72,8 @@ class _Writer(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, nn.Module) and is_parametrized(obj):
             return copyreg.__newobj__, (type(obj),), _state(obj)  # type: ignore[attr-defined]
+        if isinstance(obj, _CACHED_FUNCTION) and not is_library(obj.__module__):  # it would go by name
+            return functools.lru_cache, (obj.__wrapped__,)
         if isinstance(obj, type | FunctionType | ModuleType):
             self.note_home(obj)
         reduced = super().reducer_override(obj)
@@ -84,13 +89,14 @@ class _Hasher(_Writer):
 
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
+        self.imports: set[str] = set()  # by statements inside functions, which a worker runs from the files
         super().__init__(SimpleNamespace(write=self.hash.update))
 
     def digest(self, obj: Any) -> str:
         self.dump(obj)
         libraries = sorted({name.partition(".")[0] for name, library in self.homes.items() if library})
         releases = [library_release(name) for name in libraries if name not in sys.stdlib_module_names]
-        self.hash.update(repr(releases).encode())
+        self.hash.update(repr((releases, snapshot_of_imports(sorted(self.imports)).digest())).encode())
         return self.hash.hexdigest()
 
     def persistent_id(self, obj: Any) -> Any:
@@ -125,6 +131,7 @@ class _Hasher(_Writer):
         reduced = super().reducer_override(obj)
         by_value = reduced is not NotImplemented and len(reduced) > 2
         if isinstance(obj, FunctionType) and by_value:
+            self.imports.update(_imports(obj.__code__, obj.__globals__.get("__package__")))
             used = {name: obj.__globals__.get(name) for name in sorted(_global_names(obj.__code__))}
             return (
                 object,
@@ -161,3 +168,17 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield value
         elif isinstance(value, CodeType):
             yield from _global_names(value)
+
+
+def _imports(code: CodeType, package: str | None) -> Iterator[str]:
+    """Named as in a `Synopsis`. An import's level and the names that it takes are the two constants before it."""
+    constants = []
+    for name, value in _instructions(code):
+        if isinstance(value, CodeType):
+            yield from _imports(value, package)
+        elif name in ("LOAD_CONST", "LOAD_SMALL_INT"):
+            constants.append(value)
+        elif name == "IMPORT_NAME":
+            level, taken = constants[-2:]
+            module = importlib.util.resolve_name("." * level + value, package)
+            yield from (module, *(f"{module}.{one}" for one in taken or ()))

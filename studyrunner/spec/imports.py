@@ -82,6 +82,11 @@ def snapshot_of_installed(module: str, also: Sequence[str] = ()) -> Snapshot:
     return _Collector(Snapshot(module, []), True).follow([module, *also])
 
 
+def snapshot_of_imports(names: Sequence[str]) -> Snapshot:
+    """What importing these names leads to. It has no main module."""
+    return _Collector(Snapshot("", []), False).follow(names)
+
+
 class _Collector:
     def __init__(self, snapshot: Snapshot, trusted: bool) -> None:
         self.snapshot, self.trusted = snapshot, trusted
