@@ -133,6 +133,21 @@ def test_recall_weighs_the_whole_training_split(width):
     assert np.allclose(run(obs, last=True).prediction[:, 0], wanted, 0, 1e-9)
 
 
+def test_merged_training_steps_recall_more_exactly_than_a_sample_of_as_many():
+    rng = np.random.default_rng(0)
+    keys = torch.from_numpy(rng.normal(size=(40_000, 2)))
+    values = keys.sin() + torch.from_numpy(rng.normal(size=keys.shape))
+    queries, width = keys[:50], torch.full((50, 2), 0.4).double()
+    stores = (
+        TrainingSteps(keys, values),
+        TrainingSteps(keys, values, 4000),
+        TrainingSteps(keys[-4000:], values[-4000:]),
+    )
+    exact, merged, sampled = (steps.recall(queries, width) for steps in stores)
+    assert len(stores[1].keys) <= 4000
+    assert (merged - exact).abs().median() < (sampled - exact).abs().median() / 10
+
+
 def test_recall_from_training_has_true_derivatives_and_passes_on_what_is_not_finite():
     rng = np.random.default_rng(0)
     steps = TrainingSteps(*(torch.from_numpy(rng.normal(size=(3000, 2))) for _ in range(2)))

@@ -194,9 +194,11 @@ class _Positions(Scope):
         if call not in held:
             if call.value == "recall":
                 most = self._most_steps(call.args[4]) if call.args[4:] else None
-                keys, values = _training_values(self.algorithm, call.args[:2], most)
-                flat = (part.reshape(len(part), -1) for part in (keys, values))
-                held[call] = TrainingSteps(*flat), values.shape[1:]
+                keys, values = _training_values(self.algorithm, call.args[:2], None)
+                held[call] = (
+                    TrainingSteps(keys.reshape(len(keys), -1), values.reshape(len(keys), -1), most),
+                    values.shape[1:],
+                )
             else:
                 (values,) = _training_values(self.algorithm, call.args, CHUNK)
                 held[call] = (values.mean(0) if call.value == "train_mean" else _spread(values))[None, None]

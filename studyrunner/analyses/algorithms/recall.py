@@ -6,6 +6,7 @@ This is the Nadaraya-Watson estimator. All tensors here are flat: a key or a val
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -53,22 +54,22 @@ class TrainingSteps:
     """The keys and values (step, entry) of the training split, sorted into the leaves of a k-d tree.
 
     A query visits only the leaves that can hold a step of any weight, a block at a time. The result is exact to
-    about 1e-13 for each step left out, and the memory used does not grow with the number of queries.
+    about 1e-13 for each step left out, and the memory used does not grow with the number of queries. If there are
+    more than `most` steps, neighbours are merged first.
     """
 
-    def __init__(self, keys: Tensor, values: Tensor) -> None:
-        from scipy.spatial import cKDTree
-
+    def __init__(self, keys: Tensor, values: Tensor, most: int | None = None) -> None:
+        counts = torch.ones(len(keys), dtype=torch.float64)
+        if most and most < len(keys):
+            keys, values, counts = _merged(keys, values, most)
         self.keys, self.values = keys, values
-        self.tree = cKDTree(keys.numpy(), leafsize=LEAF)
-        edges = torch.tensor(sorted(_leaf_edges(self.tree.tree)))
-        order = torch.from_numpy(self.tree.indices)
+        self.tree, order, edges = _leaves(keys, LEAF)
         self.rank = order.argsort()  # of each step, in the tree's order
         # Short leaves are filled up with their last step, at no weight.
         slots = edges[:-1, None] + torch.arange(int(edges.diff().max()))
         members = order[slots.minimum(edges[1:, None] - 1)]
         self.leaf_keys, self.leaf_values = keys[members], values[members]
-        self.padding = torch.where(slots < edges[1:, None], 0.0, -torch.inf).double()
+        self.log_counts = torch.where(slots < edges[1:, None], counts[members].log(), -torch.inf)
         self.low, self.high = self.leaf_keys.amin(1), self.leaf_keys.amax(1)
 
     def recall(self, queries: Tensor, width: Tensor) -> Tensor:
@@ -108,22 +109,36 @@ class TrainingSteps:
         [k, k²] of the keys k, measured from the queries' mean; and the values."""
         centre = queries.mean(0)
         coefficients = torch.cat([(queries - centre) * precision, -0.5 * precision], 1)
-        for some in leaves.split(max(1, BLOCK // (len(queries) * self.padding.shape[1]))):
+        for some in leaves.split(max(1, BLOCK // (len(queries) * self.log_counts.shape[1]))):
             keys = self.leaf_keys[some].flatten(0, 1) - centre
             powers = torch.cat([keys, keys.square()], 1)
-            logits = torch.addmm(self.padding[some].flatten(), coefficients, powers.T)
+            logits = torch.addmm(self.log_counts[some].flatten(), coefficients, powers.T)
             yield logits, powers, self.leaf_values[some].flatten(0, 1)
 
 
-def _leaf_edges(root: Any) -> set[int]:
-    """Where the tree's leaves begin and end in its order. Equal keys make long leaves, which are cut up."""
-    edges, waiting = {root.end_idx}, [root]
+def _leaves(keys: Tensor, size: int) -> tuple[Any, Tensor, Tensor]:
+    """A k-d tree of the keys, their indices in its order, and where its leaves of at most `size` begin and end."""
+    from scipy.spatial import cKDTree
+
+    tree = cKDTree(keys.numpy(), leafsize=size)
+    edges, waiting = {len(keys)}, [tree.tree]
     while waiting:
         if (node := waiting.pop()).lesser is None:
-            edges.update(range(node.start_idx, node.end_idx, LEAF))
+            edges.update(range(node.start_idx, node.end_idx, size))  # equal keys make long leaves
         else:
             waiting += [node.lesser, node.greater]
-    return edges
+    return tree, torch.from_numpy(tree.indices), torch.tensor(sorted(edges))
+
+
+def _merged(keys: Tensor, values: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean key, the mean value and the size of about `most` groups of neighbours, or down to half as many.
+
+    Unlike a random sample, these add no noise to what is recalled.
+    """
+    _, order, edges = _leaves(keys, math.ceil(2 * len(keys) / most))
+    counts = edges.diff()
+    keys, values = (torch.segment_reduce(part[order], "mean", lengths=counts) for part in (keys, values))
+    return keys, values, counts.double()
 
 
 def _weights(logits: Tensor, reference: Tensor) -> Tensor:
