@@ -1,0 +1,46 @@
+"""The battery `explain` runs on every kind of system and model, leaving out only what cannot apply."""
+
+import shutil
+
+import pytest
+
+from studyrunner.analyses.apply import analyse
+from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.trained import Trained
+from studyrunner.engine.graph import Graph
+from studyrunner.engine.simulate import trajectories
+from studyrunner.models.training.trainer import initial
+from tests.helpers import ROOT, study
+from tests.test_library import PENDULUM, REGRESSION
+
+ALL = ["fit", "mechanism", "readout", "formula"]
+RECORDINGS = "systems.spring={data: {path: recordings.csv, trajectory: run, time: time}, observe: [angle]}"
+SYMBOLS = """systems.spring={steps: 12, state: {s: 0, hidden: 0}, observe: [s], symbols: 3,
+  map: {hidden: "categorical([1, 1])", s: (s + hidden) % 3}, splits: {train: {trajectories: 100}, test: {trajectories: 60}}}"""
+KINDS = {
+    "tokens": (REGRESSION, ALL),
+    "symbols": (SYMBOLS, ALL),
+    "bins": ("models.small.bins=8", ALL),
+    "recordings": (RECORDINGS, ["fit", "mechanism", "formula"]),
+    "no sites": ("models.small.architecture={type: python, build: 'own-model.py:build', options: {width: 4}}", ["fit", "mechanism", "formula"]),
+    "one step": ("models.small.context=1", ALL),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_battery_gives_a_verdict_on_each_hypothesis_that_applies(kind):
+    for name in ("recordings.csv", "own-model.py"):
+        shutil.copy(ROOT / "templates/starters" / name, name)
+    change, expected = KINDS[kind]
+    graph = Graph(study(change, "seeds=[1]", text=PENDULUM))
+    assert list(graph.summaries) == expected
+    steps = {name: summary.parts[0] for name, summary in graph.summaries.items()}
+    train = trajectories(steps["fit"].trained.data)
+    trained = Trained(initial(steps["fit"].trained.model.spec, train, 1), train, 1)
+    found = {}
+    for name, step in steps.items():
+        splits = {split: trajectories(simulation) for split, simulation in step.splits.items()}
+        found[name] = analyse(Subject(trained, splits, step.hypotheses, dry_run=True), step.analysis.spec)
+        assert found[name].values, found[name].skipped
+    judged = [verdict.where["hypothesis"] for verdict in found["mechanism"].verdicts]
+    assert judged == [hypothesis.name for hypothesis in graph.study.hypotheses]
