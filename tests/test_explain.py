@@ -5,12 +5,13 @@ import shutil
 import pytest
 
 from studyrunner.analyses.apply import analyse
+from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.simulate import trajectories
 from studyrunner.models.training.trainer import initial
-from tests.helpers import ROOT, study
+from tests.helpers import ROOT, prepared, study
 from tests.test_library import PENDULUM, REGRESSION
 
 ALL = ["fit", "mechanism", "readout", "formula"]
@@ -22,7 +23,10 @@ KINDS = {
     "symbols": (SYMBOLS, ALL),
     "bins": ("models.small.bins=8", ALL),
     "recordings": (RECORDINGS, ["fit", "mechanism", "formula"]),
-    "no sites": ("models.small.architecture={type: python, build: 'own-model.py:build', options: {width: 4}}", ["fit", "mechanism", "formula"]),
+    "no sites": (
+        "models.small.architecture={type: python, build: 'own-model.py:build', options: {width: 4}}",
+        ["fit", "mechanism", "formula"],
+    ),
     "one step": ("models.small.context=1", ALL),
 }
 
@@ -44,3 +48,11 @@ def test_the_battery_gives_a_verdict_on_each_hypothesis_that_applies(kind):
         assert found[name].values, found[name].skipped
     judged = [verdict.where["hypothesis"] for verdict in found["mechanism"].verdicts]
     assert judged == [hypothesis.name for hypothesis in graph.study.hypotheses]
+
+
+def test_a_hypothesis_reads_a_symbols_number_from_the_window_that_it_is_fed():
+    table = "hypotheses.mine={predicts: 'eye(3)[s]'}"
+    subject, options = prepared("{type: verdict, samples: 8}", SYMBOLS, table, text=PENDULUM)
+    samples = subject.samples(options)
+    other = samples.obs.roll(1, 2)
+    assert (Predictor(samples, subject.hypotheses[0])(other).prediction == other).all()

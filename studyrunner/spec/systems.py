@@ -219,8 +219,7 @@ class System(Spec):
 
     @property
     def observed(self) -> list[Expr]:
-        """What a model sees at each step: `observe` or `tokens`, or else the state."""
-        """The expressions whose entries make up `obs`."""
+        """The expressions whose entries make up `obs`: `observe` or `tokens`, or else the state."""
         written = self.observe or self.tokens or [parse(name) for name in self.state or self.solution]
         return [_one_hot(expr, self.symbols) for expr in written] if self.symbols else written
 

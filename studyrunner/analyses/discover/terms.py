@@ -40,8 +40,10 @@ def default_terms(samples: Samples) -> list[Expr]:
     """1, the last two observations, the newest one's products with itself and with the drawn parameters, and
     the terms of the system's own equations. `samples` are perturbed, so only true identities tie terms together."""
     data = samples.data
+    # A symbol's name is its number, so only obs has its one-hot entries.
     names = [
-        name if re.fullmatch(r"\w+(\[\d+\])?", name) else f"obs[{i}]" for i, name in enumerate(data.features)
+        name if re.fullmatch(r"\w+(\[\d+\])?", name) and not data.system.symbols else f"obs[{i}]"
+        for i, name in enumerate(data.features)
     ]
     seen = [name for index, name in enumerate(names) if data.ahead or index not in data.predicted]
     linear = ["1", *seen, *(f"prev({name})" for name in names if samples.context > 1)]
