@@ -109,6 +109,22 @@ def test_a_univariate_model_has_its_features_side_by_side_at_a_site():
         assert not torch.allclose(second_zeroed.pred[..., 1], plain.pred[..., 1])
 
 
+def test_a_plug_in_may_change_a_site_in_place_afterwards():
+    in_place = Planted(hidden=lambda x: x + 1, output=lambda h: h.mul_(2))
+    network, obs = (
+        prepared("{type: accuracy}", *PLANTED, core=in_place)[0].network,
+        torch.ones(1, 4, 2).double(),
+    )
+    network.model = prepared("{type: accuracy}", patches())[
+        0
+    ].network.model  # a plug-in's, and not a built-in one
+    assert (network.run(obs, "final").sites["final"] == 2).all()
+    substitute = torch.ones(2)
+    assert (network.run(obs, edit={"final": lambda value: substitute}).pred == 2).all() and (
+        substitute == 1
+    ).all()
+
+
 def test_the_quantile_loss_is_the_pinball_loss():
     levels, target, out = (0.1, 0.5, 0.7), torch.randn(50, 1, 1), torch.randn(50, 1, 1, 3)
     theirs = [mean_pinball_loss(target.flatten(), out[:, 0, 0, i], alpha=q) for i, q in enumerate(levels)]
@@ -143,6 +159,7 @@ def test_what_a_forecaster_cannot_do_is_refused(options, changes, message):
     [
         ('Site("patches", steps=2)', '"patches"', r'"patches" must give .* Site\('),
         ('Site("patches", steps=2)', 'Site("patchs", steps=2)', '"patchs" never'),
+        ('run.tap("summary", ', 'run.tap("patches", ', '"patches" passes through run.tap twice'),
         ("(self.options.horizon, -1)", "(1, -1)", r"must return \(batch, 3 steps, 2 outputs\)"),
     ],
 )

@@ -84,6 +84,17 @@ def test_the_effect_is_the_share_of_skill_or_score_that_is_lost():
         assert analyse(*wired(scored, 0, 0)).get("effect", site="final") == pytest.approx(lost, abs=1e-5)
 
 
+def test_the_effect_does_not_depend_on_units():
+    plain, scaled = (
+        findings("{type: patch, lags: 0, samples: 200}", f"systems.spring.observe=[{observed}]", train=True)
+        for observed in ("x, v", "1e4 * x + 7, v")
+    )
+    assert plain.get("effect", site="embed") > 0.9
+    assert [v.value for v in scaled.values] == pytest.approx(
+        [v.value for v in plain.values], rel=1e-2, abs=1e-3
+    )
+
+
 def test_a_model_without_skill_has_none_to_lose():
     subject, options = wired("{type: patch, sites: [final], lags: 0}", 0, 0)
     subject.network.core.head.weight.data *= -1
@@ -176,7 +187,12 @@ def test_patching_agrees_with_nnsight():
     )
     found, samples = analyse(subject, options), subject.samples(options).only(TEST)
     model, obs = NNsight(subject.network.core.module), samples.obs.float()
-    own, guess = (samples.average(samples.error(pred)) for pred in (samples.pred, subject.network.mean_guess))
+
+    def skill(pred):
+        errors, guessing = (
+            (one - samples.target).square().mean((0, 1)) for one in (pred, subject.network.mean)
+        )
+        return float(1 - (errors / guessing).mean())
 
     @torch.no_grad()
     def effect(layer, positions):
@@ -185,7 +201,7 @@ def test_patching_agrees_with_nnsight():
         with model.trace(obs):
             model.gpt.h[layer].mlp.output[:, positions] = donated[:, positions]
             pred = model.output.save()
-        return (float((pred[:, -1:] - samples.target).square().mean()) - own) / (guess - own)
+        return 1 - skill(pred[:, -1:]) / skill(samples.pred)
 
     for layer in range(2):
         site = f"gpt.h.{layer}.mlp"

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from studyrunner.analyses.sampling import activations
 from studyrunner.analyses.statistics import probes
 from studyrunner.errors import StepError
 from studyrunner.models.training.trainer import initial
+from studyrunner.models.weights import save_weights
 from tests.helpers import ARCHITECTURES, data, findings, prepared, study, write
 
 OWN = """
@@ -138,3 +140,11 @@ def test_resamples_share_their_passes_within_the_budget(monkeypatch, budget):
             torch.cat([one.pred for one in outputs]), samples.pred[kept], atol=1e-5, rtol=0
         )
     assert shared.size <= budget and (sum(computed) == 300) == (budget == 1e9)
+
+
+def test_bins_follow_the_weights_that_a_network_loads():
+    saved, obs = network("models.small.bins=5"), normal(3, 4, 2)
+    save_weights(saved, Path("w.safetensors"))
+    elsewhere = ("models.small.bins=5", "models.small.training=none", "systems.spring.state.x=uniform(2, 9)")
+    assert not torch.equal(network(*elsewhere).bin_width, saved.bin_width)
+    assert torch.equal(network(*elsewhere, "models.small.weights=w.safetensors")(obs), saved(obs))

@@ -12,7 +12,6 @@ from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
 from studyrunner.expr import parse
-from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
 from studyrunner.models.copying import duplicate
 from studyrunner.models.network import Network
@@ -45,9 +44,8 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
     network = duplicate(network)
 
     def features(inputs: Tensor) -> Tensor:
-        seen: dict[str, Tensor] = {}
-        network.raw(inputs, Pass(lambda site, value: seen.setdefault(site, value), keep=1))
-        return seen[network.sites[-1]][:, -1]
+        site = network.sites[-1]
+        return network.read(inputs, [site], last=True)[site][:, -1]
 
     with torch.no_grad():
         start = features(x)
@@ -60,7 +58,7 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
         return 10 * ((features(inputs) - mean) / scale @ head[1:] + head[0])
 
     for _ in range(steps):
-        loss = nn.functional.binary_cross_entropy_with_logits(logits(x), labels.to(x))
+        loss = nn.functional.binary_cross_entropy_with_logits(logits(x), labels.to(start))
         optimiser.step(
             torch.autograd.grad(loss, optimiser.parameters, allow_unused=True, materialize_grads=True), lr
         )
@@ -75,7 +73,7 @@ def analyse(subject: Subject, options: InductiveBias) -> Findings:
     pool, held_out = (np.flatnonzero(counts & side) for side in (samples.folds == FIT, samples.folds != FIT))
     if min(len(pool), len(held_out)) < 3:
         raise StepError(TOO_FEW)
-    x = subject.network.encode(samples.obs).to(subject.network.device)
+    x = samples.obs
     tasks, steps = (1, 2) if subject.dry_run else (options.tasks, options.steps)
     findings = Findings()
     for suffix, network in (("", subject.network), ("_untrained", subject.trained.untrained)):

@@ -14,6 +14,7 @@ from torch import Tensor
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.statistics.moments import CONSTANT
 from studyrunner.errors import StepError
 from studyrunner.results.findings import Findings
 from studyrunner.spec.circuits import Patch
@@ -77,19 +78,25 @@ def _substitutes(samples: Samples, sites: Sequence[Site], means: dict[str, Tenso
     return lambda part: samples.subject.network.read(donors[part], sites)
 
 
-def _losses(samples: Samples, options: Patch, preds: Sequence[Tensor]) -> tuple[list[float], list[float]]:
-    """For each of the predictions: the share of the model's own score that it loses, and its relative error."""
-    errors = np.array([samples.average(samples.error(pred)) for pred in (samples.pred, *preds)])
-    with np.errstate(all="ignore"):
-        if options.score:
-            scores = np.array(
-                [samples.reduce(options.score, samples.scope_with(p)) for p in (samples.pred, *preds)]
-            )
-            whole = abs(scores[0])
-        else:
-            scores = 1 - errors / samples.average(samples.error(samples.subject.network.mean_guess))
-            whole = scores[0] if scores[0] > 0 else math.nan
-        return list((scores[0] - scores[1:]) / whole), list(errors[1:] / errors[0])
+def _relative_errors(samples: Samples, preds: Sequence[Tensor]) -> np.ndarray:
+    """For each of the predictions, its mean squared error over that of guessing the mean. That is taken feature
+    by feature, so that no unit matters, and averaged over the features that vary."""
+    guess = samples.subject.network.mean_guess
+    errors = torch.stack([(pred - samples.target)[samples.mask].square().mean(0) for pred in (guess, *preds)])
+    varies = errors[0] > (CONSTANT * guess).square()
+    return (errors[1:] / errors[0])[:, varies].mean(1).numpy()
+
+
+def _effects(samples: Samples, options: Patch, preds: Sequence[Tensor]) -> np.ndarray:
+    """For each of the predictions, the share of the model's own score that it loses; NaN if that has none."""
+    everyone = [samples.pred, *preds]
+    if options.score:
+        scores = np.array([samples.reduce(options.score, samples.scope_with(pred)) for pred in everyone])
+        whole = abs(scores[0])
+    else:
+        scores = 1 - _relative_errors(samples, everyone)
+        whole = scores[0]
+    return (scores[0] - scores[1:]) / (whole if whole > 0 else math.nan)
 
 
 @torch.no_grad()
@@ -103,7 +110,9 @@ def analyse(subject: Subject, options: Patch) -> Findings:
     preds = patched_predictions(
         scoring, [(site, None) for site in sites], _substitutes(scoring, sites, means)
     )
-    effects, ratios = _losses(scoring, options, preds)
+    effects = _effects(scoring, options, preds)
+    own, *errors = _relative_errors(scoring, [scoring.pred, *preds])
+    ratios = np.array(errors) / (own if own > 0 else math.nan)
     for site, effect, ratio in zip(sites, effects, ratios, strict=True):
         findings.add("effect", effect, NO_SKILL, site=site)
         findings.add("error_ratio", ratio, "the unpatched model makes no error", site=site)
@@ -116,9 +125,7 @@ def analyse(subject: Subject, options: Patch) -> Findings:
     ]
     if len(lags) > 1 and places and scoring.mask[:, -1].any():
         last = scoring.at_last(len(scoring))
-        effects, _ = _losses(
-            last, options, patched_predictions(last, places, _substitutes(last, sites, means))
-        )
+        effects = _effects(last, options, patched_predictions(last, places, _substitutes(last, sites, means)))
         for (site, lag), effect in zip(places, effects, strict=True):
             findings.add("effect_by_lag", effect, NO_SKILL, site=site, lag=lag)
     return findings

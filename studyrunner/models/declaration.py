@@ -19,6 +19,10 @@ def check_declaration(network: Network, obs: Tensor) -> None:
         shapes: dict[str, torch.Size] = {}
 
         def tap(site: str, value: Tensor) -> Tensor:
+            if site in shapes:
+                raise StepError(
+                    f'the site "{site}" passes through run.tap twice; give each time a name of its own'
+                )
             shapes[site] = value.shape
             return value
 

@@ -1,4 +1,4 @@
-"""A network in the user's terms: windows of observations in, predictions out, one site value for each step."""
+"""A network in the user's terms: windows of observations in, predictions out, and hidden states at its sites."""
 
 from __future__ import annotations
 
@@ -131,6 +131,7 @@ class Network(nn.Module):
         return {layer: self.encoder.pattern(own) for layer, own in weights.items()}
 
     def _hooks(self, read: Collection[str], edit: Mapping[str, Edit], last: bool, stop: bool) -> Hooks:
+        read = [read] if isinstance(read, str) else read
         if unknown := {*read, *edit}.difference(self.all_sites):
             name = min(unknown)
             raise StepError(f'unknown site "{name}". {suggest(name, self.all_sites)}')
@@ -181,7 +182,9 @@ class Network(nn.Module):
         """The core's output. Its tap sees a site that has no time axis as one position."""
 
         def tap(site: str, value: Tensor) -> Tensor:
-            return run.tap(site, value[:, None])[:, 0] if value.ndim == 2 else run.tap(site, value)
+            value = run.tap(site, value[:, None])[:, 0] if value.ndim == 2 else run.tap(site, value)
+            # Other people's code may go on to change it in place, which must not reach what the tap holds.
+            return value if self.model.architecture.native else value.clone()
 
         return self.core(x, run if run.tap is untapped else replace(run, tap=tap))
 

@@ -58,7 +58,7 @@ class Patch(AtSites, name="patch"):
     lags: Whole = option(4, "How many of the newest steps are also patched one at a time.", ge=0, le=100_000)
     score: Expression | None = option(
         None,
-        "A reduction that judges pred, where higher is better. By default the skill: 1 - mse / mse_mean_guess.",
+        "A reduction that judges pred, where higher is better. By default the skill: 1 - mse / mse_mean_guess, for each feature and averaged.",
     )
 
     def domains(self, model: Model) -> dict[str, Sequence[Any]]:

@@ -76,9 +76,10 @@ def _on_hub(name: str, revision: str | None) -> Pretrained:
         raise ValueError(
             f'no folder and no model on the Hugging Face hub is called "{name}". Check the name; for a private model, set HF_TOKEN'
         ) from None
-    except OSError:
+    except Exception:  # the client's errors of the network, a proxy or a certificate share no other class
+        wanted = f'revision "{revision}" of "{name}"' if revision else f'"{name}"'
         raise ValueError(
-            f'"{name}" is not on this machine, and the Hugging Face hub cannot be reached or does not give it. '
+            f"{wanted} is not on this machine, and the Hugging Face hub cannot be reached or does not give it. "
             "Check the name and the network, or download the model elsewhere and name its folder"
         ) from None
     # The hub's cache keeps each commit's files in a folder of the commit's name.
