@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from studyrunner.report import answer, claims, pages, text
+from studyrunner.report.exhibits import Exhibits
 from studyrunner.report.files import Assets, report_context
 from studyrunner.report.paper import Paper
 from studyrunner.report.words import Words
 from studyrunner.results.figures import Figure, Panel, line
-from studyrunner.results.records import Section
-from tests.made_up import claim, metric, report, skill, sweep, verdict
+from studyrunner.results.records import Estimate, Section, Table
+from tests.made_up import around, claim, metric, report, skill, sweep, verdict
 
 
 def said(made):
@@ -86,7 +87,7 @@ def test_a_sweep_is_counted_in_the_answer_and_shown_as_a_grid():
     assert "predicts worse than a plain baseline at 5 of its 25 settings of layers and width" in found
     assert (
         "“exponential” at 5 of 25 settings" in found
-        and "“exponential” scores highest on 4 of the four" in found
+        and "“exponential” is clearly ahead on 4 of the four" in found
     )
     (grid,) = Paper(sweep()).grids
     assert grid.short_headers == ["hypothesis", "layers", "2", "4", "8", "16", "32"] and len(grid.rows) == 15
@@ -201,3 +202,30 @@ def test_names_become_words_but_parts_of_expressions_do_not():
         "R²",
         ["r2", "force"],
     )
+
+
+def test_a_readable_target_is_mentioned_only_beyond_its_controls_and_held_out():
+    def probed(control, protocol="held_out"):
+        scores = {"best_r2": 0.93, "best_r2_untrained": 0.1, "best_r2_inputs": control}
+        made = report(
+            metrics=[metric("readout", name, r2, model="m", target="mu") for name, r2 in scores.items()],
+            settings={"analyses.readout.protocol": protocol},
+        )
+        made.document.analyses[0].kind = "probe"
+        return said(made)
+
+    assert "A probe reads “mu” from it (R² 0.93, against 0.40 for the best control)" in probed(0.4)
+    assert "probe" not in probed(0.9) and "probe" not in probed(0.4, "published")
+
+
+def test_a_wide_table_is_split_without_losing_a_value_and_says_each_reason_once():
+    undefined = Estimate(value=None, reason="it failed")
+    rows = [["a", *(Estimate(**around(index + 1)) for index in range(20))], ["b", *[undefined] * 20]]
+    table = Table(
+        name="t", title="T", columns=["evidence", *(f"hypothesis{i}" for i in range(20))], rows=rows
+    )
+    shown = Exhibits().table("t", table, Words({}))
+    parts = shown.parts(shown.rows)
+    assert len(parts) > 1 and all(part.width and part.rows[0][0].text == "a" for part in parts)
+    assert [cell.text for part in parts for cell in part.rows[0][1:]] == [str(i + 1) for i in range(20)]
+    assert shown.glosses == [("note 1", "it failed.")]

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from studyrunner.grouping import grouped
 from studyrunner.report import text, verdicts
 from studyrunner.report.answer import CRITERIA, criterion_leaders
-from studyrunner.report.exhibits import Span
 from studyrunner.report.pairing import Pairing
 from studyrunner.report.sides import Side
+from studyrunner.report.spans import Span
 from studyrunner.report.verdicts import ShownVerdict, split_at_hypothesis
 from studyrunner.report.words import Words
 from studyrunner.results.records import Estimate, Measured, Section, Skill, Where

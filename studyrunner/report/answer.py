@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from studyrunner.grouping import grouped
 from studyrunner.report import skills, text
-from studyrunner.report.exhibits import Kind, Sentence, Span
+from studyrunner.report.spans import Sentence, Span
 from studyrunner.report.verdicts import BASES, ShownVerdict, is_sweep
 from studyrunner.report.words import Words
 from studyrunner.results.records import Measured, Report, Skill
@@ -15,6 +15,7 @@ from studyrunner.results.runs import named
 
 CRITERIA = ("encoding", "correlation", "explained", "intervention")
 MAX_NAMED = 3  # hypotheses in one sentence
+READABLE, MARGIN = 0.5, 0.2  # a probe is worth a mention with this R², and this much above its controls
 
 
 def sentences(
@@ -23,7 +24,7 @@ def sentences(
     """A short paragraph for each model, and for each table of criteria. Given linked `verdicts`, it links to them."""
     results, words = report.results, Words.of(report.document)
     verdicts = [ShownVerdict.of(result) for result in results.verdicts] if verdicts is None else verdicts
-    paragraphs = []
+    paragraphs, probed = [], _probed(report)
     for name in (section.name for section in report.document.models if section.kind == "model"):
         own = [skill for skill in results.skills if skill.where["model"] == name]
         analyses = grouped((one for one in verdicts if one.model == name), lambda one: one.result.analysis)
@@ -39,10 +40,12 @@ def sentences(
             )
         if verdicts and not analyses:
             paragraph.append(Span(" What it computes was not tested."))
+        if not any(one.result.verdict in ("used", "encoded_only") for same in analyses for one in same):
+            paragraph += _readable(probed.get(name, []), words)
         paragraphs.append(paragraph)
     criteria = _criteria(report, words)
     if not verdicts and not criteria:
-        criteria = [[Span("No hypothesis was judged, so this study does not say what a model computes.")]]
+        criteria = [[Span("No analysis gave a verdict, so what a model computes is left open.")]]
     return paragraphs + criteria
 
 
@@ -62,8 +65,7 @@ def _prediction(own: Sequence[Skill], words: Words, href: str) -> Sentence:
 
 def _names(verdicts: Sequence[ShownVerdict], words: Words, bold: bool = False, last: str = "and") -> Sentence:
     """The hypotheses as a list in a sentence, each linked to its reason."""
-    kind: Kind = "finding" if bold else "name"
-    return _joined([Span(words.where(one.candidate), kind, one.href) for one in verdicts], last)
+    return _joined([Span.hypothesis(words.where(one.candidate), one.href, bold) for one in verdicts], last)
 
 
 def _joined(spans: Sentence, last: str) -> Sentence:
@@ -143,11 +145,11 @@ def _over_sweep(verdicts: Sequence[ShownVerdict], words: Words) -> Sentence:
     href = f"#{verdicts[0].grid.anchor}" if verdicts[0].grid else ""
     said: Sentence = []
     for name, count in counts.most_common(MAX_NAMED):
-        said += [Span(", and " if said else " It computes "), Span(name, "finding", href)]
+        said += [Span(", and " if said else " It computes "), Span.hypothesis(name, href, is_finding=True)]
         said.append(Span(f" at {count:,}" if len(said) > 2 else f" at {count:,} of {len(points):,} settings"))
     if not said:
         tried = list(dict.fromkeys(words.where(one.candidate) for one in verdicts))
-        which = _joined([Span(name, "name", href) for name in tried], "or")
+        which = _joined([Span.hypothesis(name, href) for name in tried], "or")
         if len(tried) > MAX_NAMED:
             which = [Span(f"any of the {len(tried)} hypotheses", href=href)]
         said = [Span(" At no setting is it shown to compute "), *which]
@@ -160,10 +162,46 @@ def _over_sweep(verdicts: Sequence[ShownVerdict], words: Words) -> Sentence:
     return said
 
 
+def _probed(report: Report) -> dict[str, list[Measured]]:
+    """By model: the R² at the best site, with its controls, of the probes that were scored on held-out data."""
+    settings = report.document.settings
+    analyses = {
+        section.name
+        for section in report.document.analyses
+        if section.kind == "probe" and settings.get(f"analyses.{section.name}.protocol") == "held_out"
+    }
+    scores = (m for m in report.results.metrics if m.analysis in analyses and m.metric.startswith("best_r2"))
+    return {str(same[0].where["model"]): same for same in grouped(scores, lambda m: m.where["model"])}
+
+
+def _readable(scores: Sequence[Measured], words: Words) -> Sentence:
+    """The target that a probe reads furthest above its controls, if any is read clearly."""
+    found = []
+    for same in grouped(scores, lambda m: (m.analysis, named(m.where))):
+        values = {m.metric: m.value for m in same if m.value is not None}
+        r2, control = values.pop("best_r2", 0), max(values.values(), default=1)
+        if r2 >= READABLE and r2 - control >= MARGIN:
+            found.append((r2 - control, r2, control, same[0].where))
+    if not found:
+        return []
+    _, r2, control, where = max(found, key=lambda one: one[0])
+    point = words.where({key: value for key, value in where.items() if key not in ("model", "target")})
+    numbers = f"R² {text.number(r2, 2)}, against {control:z.2f} for the best control"
+    numbers += f", at {point}" if point else ""
+    return [
+        Span(" A probe reads "),
+        Span(words.name(str(where["target"])), "name"),
+        Span(f" from it ({numbers}), which alone does not show that it is used."),
+    ]
+
+
 def criterion_leaders(values: Sequence[Measured]) -> list[Measured]:
-    """Of the hypotheses' values for one criterion, the highest; none if there is a tie or no rival."""
+    """Of the hypotheses' values for one criterion, the highest, if it clears the next by 0.01 and that one's interval."""
     ranked = sorted((one for one in values if one.value is not None), key=lambda one: -(one.value or 0))
-    return ranked[:1] if len(ranked) > 1 and ranked[0].value != ranked[1].value else []
+    if len(ranked) < 2:
+        return []
+    first, second = ranked[:2]
+    return [first] if (first.value or 0) > max([(second.value or 0) + 0.01, *(second.ci or ())]) else []
 
 
 def _criteria(report: Report, words: Words) -> list[Sentence]:
@@ -182,8 +220,8 @@ def _criteria(report: Report, words: Words) -> list[Sentence]:
             paragraphs.append(
                 [
                     Span(f"Over the models of {words.name(str(sweep[0].where['model']))}, "),
-                    Span(wins[0][0], "finding"),
-                    Span(f" scores highest on {wins[0][1]} of the four criteria{rest}."),
+                    Span.hypothesis(wins[0][0], is_finding=True),
+                    Span(f" is clearly ahead on {wins[0][1]} of the four criteria{rest}."),
                 ]
             )
     return paragraphs

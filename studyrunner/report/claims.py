@@ -10,8 +10,10 @@ from studyrunner.errors import StepError
 from studyrunner.expr import parse
 from studyrunner.grouping import grouped
 from studyrunner.report import text
-from studyrunner.report.exhibits import Exhibits, ShownTable, Span
+from studyrunner.report.exhibits import Exhibits
 from studyrunner.report.glossary import STATUS_KEY
+from studyrunner.report.spans import Span
+from studyrunner.report.tables import ShownTable
 from studyrunner.report.words import Words, title_of
 from studyrunner.results.claims import at_coordinates
 from studyrunner.results.records import ClaimResult, Estimate, Measured, Report, Section, Table

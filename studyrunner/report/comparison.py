@@ -9,10 +9,12 @@ from studyrunner.grouping import grouped
 from studyrunner.report import answer, skills, text
 from studyrunner.report.alignment import Aligned, Entry
 from studyrunner.report.drawing.tiles import Job
-from studyrunner.report.exhibits import Exhibits, Sentence, ShownFigure, ShownTable, Span
+from studyrunner.report.exhibits import Exhibits, ShownFigure
 from studyrunner.report.glossary import STATUS_KEY, VERDICT_KEY
 from studyrunner.report.pairing import Pairing
 from studyrunner.report.sides import Side, caution
+from studyrunner.report.spans import Sentence, Span
+from studyrunner.report.tables import ShownTable
 from studyrunner.report.verdicts import ShownVerdict
 from studyrunner.report.words import Words
 from studyrunner.results.figures import Figure
@@ -43,7 +45,7 @@ _TABLES: list[tuple[Table, Callable[[Aligned], Iterable[Entry]], bool]] = [
     (
         _empty(
             "criteria", "The four criteria", ["criterion", "hypothesis"],
-            "The highest hypothesis on each criterion is in bold. Look for whether the studies agree on it, and how far it lies above its control.",
+            "A hypothesis that is clearly ahead on a criterion is in bold. Look for whether the studies agree on it, and how far it lies above its control.",
         ),
         Aligned.criterion_entries, False,
     ),
@@ -115,7 +117,7 @@ class Comparison:
             if any(one.result.verdict == "used" for _, one in same):
                 sentences.append([Span(name, "finding"), Span(f" is {self._where_used(same)}.")])
             else:
-                unused.append(name)
+                unused.append(Span.hypothesis(name).text)
         if unused:
             sentences.append(
                 [Span(f"No model in these studies is shown to use {text.listed(unused, last='or')}.")]

@@ -8,9 +8,11 @@ from dataclasses import replace
 from studyrunner.report import answer, diff_tables, text
 from studyrunner.report.difference import Difference
 from studyrunner.report.drawing.tiles import Job
-from studyrunner.report.exhibits import Exhibits, Sentence, ShownTable, Span
+from studyrunner.report.exhibits import Exhibits
 from studyrunner.report.paper import Placed, placed, tones
 from studyrunner.report.sides import Side, caution
+from studyrunner.report.spans import Sentence, Span
+from studyrunner.report.tables import ShownTable
 from studyrunner.report.words import Words, title_of
 from studyrunner.results.figures import Figure, Panel, evenly
 from studyrunner.results.records import Table

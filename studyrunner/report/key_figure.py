@@ -34,20 +34,23 @@ def _at_a_glance(report: Report, verdicts: Sequence[ShownVerdict]) -> tuple[Figu
     panels = skills.panels(report.results.skills)[:2]
     captions = ["An error far below 1 beats the best plain baseline."] if panels else []
     families = [
-        grouped(family, lambda one: one.result.analysis)[0]
-        for family in grouped(verdicts, lambda one: one.model)
+        grouped(same, lambda one: one.result.analysis)[0] for same in grouped(verdicts, lambda one: one.model)
     ]
     single = [one for family in families if not is_sweep(family) for one in family]
-    if any(one.result.unexplained for one in single):
-        panels.append(
-            _hypotheses([(one, one.result.unexplained) for one in single], "share left unexplained", log=True)
-        )
-        captions.append("The further left a hypothesis lies, the more of the model's behaviour it explains.")
-    elif any(_share_used(one) for one in single):
-        panels.append(
-            _hypotheses([(one, _share_used(one)) for one in single], "share of seeds that use it", log=False)
-        )
-        captions.append("A hypothesis is used where more than half of the seeds say so.")
+    explained = [(one, 1 - one.result.unexplained) for one in single if one.result.unexplained is not None]
+    # Verdicts of the first release have no such share, and those of a sweep are too many to show it.
+    swept_or_old = [family for family in families if is_sweep(family) or not explained]
+    used = [
+        (same[0], _share_used(same))
+        for family in swept_or_old
+        for same in grouped(family, lambda one: named(one.candidate))
+    ]
+    if explained:
+        panels.append(_hypotheses(explained, "share explained, in its weakest test"))
+        captions.append("A hypothesis near 1 accounts for all that the model does.")
+    if any(share for _, share in used):
+        panels.append(_hypotheses(used, "share of trained models that use it"))
+        captions.append("The share that use a hypothesis counts every seed, and every setting of a sweep.")
     if not panels:
         return None
     return Figure(
@@ -55,38 +58,29 @@ def _at_a_glance(report: Report, verdicts: Sequence[ShownVerdict]) -> tuple[Figu
     ), ""
 
 
-def _share_used(one: ShownVerdict) -> float:
-    labels = list(one.result.per_seed.values())
+def _share_used(verdicts: Sequence[ShownVerdict]) -> float:
+    labels = [label for one in verdicts for label in one.result.per_seed.values()]
     return labels.count("used") / max(1, len(labels))
 
 
-def _hypotheses(values: Sequence[tuple[ShownVerdict, float | None]], label: str, log: bool) -> Panel:
+def _hypotheses(shares: Sequence[tuple[ShownVerdict, float]], label: str) -> Panel:
     """A row for each of the best hypotheses, with a point for each model."""
-    known = [(one, value) for one, value in values if value is not None]
+    models = grouped(shares, lambda pair: pair[0].model)
     # Each model's best hypothesis comes first, then each one's second best, and so on.
-    models = grouped(sorted(known, key=lambda pair: pair[1] if log else -pair[1]), lambda pair: pair[0].model)
-    ranked = sorted(
-        ((rank, one) for model in models for rank, (one, _) in enumerate(model)), key=lambda p: p[0]
-    )
-    names = list(dict.fromkeys(named(one.candidate) for _, one in ranked))[:MAX_HYPOTHESES]
-    series = []
-    for index, model in enumerate(grouped(known, lambda pair: pair[0].model)):
+    ranks = [
+        (rank, named(one.candidate))
+        for model in models
+        for rank, (one, _) in enumerate(
+            sorted(model, key=lambda pair: (pair[0].result.verdict != "used", -pair[1]))
+        )
+    ]
+    names = list(dict.fromkeys(name for _, name in sorted(ranks, key=lambda pair: pair[0])))[:MAX_HYPOTHESES]
+    series = [Series(kind="mark", x=[0.0, 1.0], tone="control")]
+    for index, model in enumerate(models):
         shown = [
-            (names.index(named(one.candidate)), value)
-            for one, value in model
-            if named(one.candidate) in names
+            (names.index(name), share) for one, share in model if (name := named(one.candidate)) in names
         ]
         rows, x = np.array(shown, float).reshape(-1, 2).T
-        name = model[0][0].model
-        # An exact hypothesis leaves nothing, for which a logarithmic axis has no place.
-        x = x.clip(1e-6) if log else x
-        series.append(
-            Series(
-                kind="intervals",
-                x=x,
-                y=rows + skills.offset(index, len(models)),
-                label=name,
-                tone=f"model:{name}",
-            )
-        )
-    return Panel(title="What it computes", xlabel=label, yticks=names, series=series, log="x" if log else "")
+        y, name = rows + skills.offset(index, len(models)), model[0][0].model
+        series.append(Series(kind="intervals", x=x, y=y, label=name, tone=f"model:{name}"))
+    return Panel(title="What it computes", xlabel=label, yticks=names, series=series)

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from studyrunner.report.exhibits import ShownTable, Span
+from studyrunner.report.spans import Span
+from studyrunner.report.tables import ShownTable, column_sets
 
 ROOM = 325  # points: an article's 345, less a paragraph's indent
 GAP = 6  # points between columns
@@ -111,18 +112,6 @@ def _least(cell: Span) -> float:
     return max([min(_natural(cell) / 3, 110), *map(_width, parts)])
 
 
-def _column_sets(least: Sequence[float], keys: int) -> list[list[int]]:
-    """The columns in sets that each fit the page. Every set starts with the first `keys` columns, if they leave room."""
-    while keys and sum(least[:keys]) + max(least[keys:], default=0) > ROOM:
-        keys -= 1
-    sets = [list(range(keys))]
-    for column in range(keys, len(least)):
-        if sum(least[index] for index in sets[-1]) + least[column] > ROOM:
-            sets.append(list(range(keys)))
-        sets[-1].append(column)
-    return sets
-
-
 def _tabulars(rows: list[list[Span]], widths: Sequence[float] | None) -> list[str]:
     """The rows under their headers, a page at a time. Without `widths`, columns are as wide as they like."""
     if widths is None:
@@ -153,9 +142,8 @@ def as_latex(shown: ShownTable) -> str:
     if sum(natural) + 12 * len(natural) <= ROOM:
         return between.join(_tabulars(rows, None)) + "\n"
     least = [min(ROOM, SMALL * max(map(_least, column)) + GAP + 1) for column in columns]
-    has_values = [any(not isinstance(row[i], str) for row in shown.table.rows) for i in range(len(columns))]
     parts = []
-    for chosen in _column_sets(least, has_values.index(True) if any(has_values) else 1):
+    for chosen in column_sets(least, shown.heads, ROOM):
         wanted = [max(0, SMALL * natural[index] + GAP + 1 - least[index]) for index in chosen]
         granted = min(1, (ROOM - sum(least[index] for index in chosen)) / (sum(wanted) or 1))
         widths = [least[index] - GAP + granted * more for index, more in zip(chosen, wanted, strict=True)]

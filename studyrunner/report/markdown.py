@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from studyrunner.errors import printable
-from studyrunner.report.exhibits import Span
+from studyrunner.report.spans import Span
 
 _EMPHASIS = {"name": ("*", "i")} | dict.fromkeys(("strong", "finding", "status"), ("**", "b"))
 

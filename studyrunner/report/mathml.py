@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -161,7 +162,10 @@ def _call(node: Node) -> _Box:
     if node.value == "matrix_power":
         return _power(*boxes)
     boxes += [_row(_token("mi", key), _token("mo", "="), _box(value)) for key, value in node.keywords]
-    return _row(_token("mi", node.value), _fenced(_commas(boxes)))
+    name, arguments = _token("mi", node.value), _fenced(_commas(boxes))
+    if name.width + arguments.width > LONG:  # a line may break after the function's name
+        return _Box((*name.pieces, *arguments.pieces), name.width + arguments.width)
+    return _row(name, arguments)
 
 
 def _box(node: Node) -> _Box:
@@ -219,14 +223,27 @@ def _statement(written: str) -> _Box:
     return _commas([_box(node) for node in parse(f"[{written}]").tree.args])
 
 
+@functools.lru_cache(maxsize=4096)
+def _lines(written: str) -> list[tuple[str, ...]]:
+    """The pieces of each statement, between semicolons; none if they are not expressions."""
+    try:
+        return [_statement(part).pieces for part in written.split("; ")]
+    except StepError:
+        return []
+
+
 def typeset(written: str) -> Markup | None:
     """Statements with semicolons between them, as `math` elements; None if they are not expressions."""
-    try:
-        statements = [_statement(part) for part in written.split("; ")]
-    except StepError:
-        return None
-    lines = (
-        "<wbr>".join(f'<math displaystyle="true">{piece}</math>' for piece in box.pieces if piece)
-        for box in statements
+    lines = [
+        "<wbr>".join(f'<math displaystyle="true">{piece}</math>' for piece in line if piece)
+        for line in _lines(written)
+    ]
+    return Markup("<br>".join(lines)) if lines else None
+
+
+def widest_piece(written: str) -> int:
+    """About how many characters wide the statements are where they cannot break; 0 if they cannot be typeset."""
+    return max(
+        (min(len(Markup(piece).striptags()), LONG + 4) for line in _lines(written) for piece in line),
+        default=0,
     )
-    return Markup("<br>".join(lines))

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from studyrunner.errors import InputError, Place, Problem
 from studyrunner.report import markdown, mathml, text
-from studyrunner.report.exhibits import WIDTHS, Span
+from studyrunner.report.tables import WIDTHS
 from studyrunner.spec.bundled import REPORT_TEMPLATES
 
 OWN = "yours/"  # the user's templates load under this prefix, so that one may share a name with its base
@@ -60,8 +60,6 @@ def environment(page_format: str, templates: Mapping[str, str]) -> jinja2.Enviro
         "published": text.published,
         "status": text.status,
         "counted": text.counted,
-        "badge": Span.status,
-        "cell": Span.of,
         "typeset": mathml.typeset,
         "data_url": _data_url,
         "code": markdown.code,

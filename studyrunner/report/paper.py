@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from studyrunner.grouping import grouped
 from studyrunner.report import answer, claims, skills, text, verdicts
 from studyrunner.report.drawing.tiles import Job
-from studyrunner.report.exhibits import Exhibits, Kind, ShownFigure, ShownTable, Span
+from studyrunner.report.exhibits import Exhibits, ShownFigure
 from studyrunner.report.glossary import VERDICT_KEY, glossary
 from studyrunner.report.key_figure import key_figure
+from studyrunner.report.spans import Kind, Span
+from studyrunner.report.tables import ShownTable
 from studyrunner.report.verdicts import MARKS, ShownVerdict
 from studyrunner.report.words import Words, title_of
 from studyrunner.results.figures import Figure
@@ -219,7 +221,9 @@ class Paper:
         one.shown_tables += claims.cite(self.claims, one.section, one.id, self.exhibits, words)
         if name in self._verdicts_of:
             one.shown_tables.append(
-                verdicts.reasons(self._verdicts_of[name], one.id, self.exhibits, self.words)
+                verdicts.reasons(
+                    self._verdicts_of[name], self.report.results.skills, one.id, self.exhibits, self.words
+                )
             )
 
     def _fill(self, one: Placed) -> None:

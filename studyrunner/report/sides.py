@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from studyrunner.grouping import grouped
 from studyrunner.report import text
-from studyrunner.report.exhibits import Span
+from studyrunner.report.spans import Span
 from studyrunner.results.records import Report
 
 

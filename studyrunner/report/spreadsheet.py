@@ -6,7 +6,7 @@ import csv
 import io
 import re
 
-from studyrunner.report.exhibits import distinct
+from studyrunner.report.tables import distinct
 from studyrunner.results.records import Estimate, Table
 
 

@@ -74,6 +74,8 @@ def interval(estimate: Estimate) -> str:
     if not estimate.ci or estimate.ci[0] == estimate.ci[1]:
         return ""
     low, high = (number(end, _digits(estimate)) for end in estimate.ci)
+    if low == high:
+        return ""
     covers_all = estimate.interval in (None, "seeds")
     return f"[{low}, {high}]" if covers_all else f"[{low}, {high}] {estimate.interval}"
 

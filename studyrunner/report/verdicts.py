@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from studyrunner.grouping import grouped
 from studyrunner.report import text
-from studyrunner.report.exhibits import Exhibits, ShownTable, Span
+from studyrunner.report.exhibits import Exhibits
+from studyrunner.report.spans import Span
+from studyrunner.report.tables import ShownTable
 from studyrunner.report.words import Words, title_of
-from studyrunner.results.records import Estimate, Section, Table, VerdictResult, Where
+from studyrunner.results.records import Estimate, Section, Skill, Table, VerdictResult, Where
 from studyrunner.results.runs import named, shown
 
 MARKS = {"used": "●", "encoded_only": "◐", "absent": "○", "undetermined": "?"}
@@ -54,6 +56,11 @@ class ShownVerdict:
         return f"#{self.anchor}" if self.anchor else ""
 
     @property
+    def is_absent(self) -> bool:
+        """Whether it is absent, and not even the closest."""
+        return self.result.verdict == "absent" and not self.result.closest
+
+    @property
     def model(self) -> str:
         """The model's name, without its coordinates."""
         return str(self.subject.get("model", ""))
@@ -72,7 +79,7 @@ def tally(verdicts: Sequence[ShownVerdict]) -> str:
 
 def link(verdicts: Sequence[ShownVerdict], anchor: str) -> None:
     """Say where each of one analysis's verdicts will have its reason. Of very many, `absent` ones give way."""
-    ranked = sorted(enumerate(verdicts), key=lambda pair: pair[1].result.verdict == "absent")
+    ranked = sorted(enumerate(verdicts), key=lambda pair: pair[1].is_absent)
     for rank, (index, one) in enumerate(ranked):
         one.anchor = f"{anchor}-verdict-{index + 1}" if rank < MAX_LINKED else f"table-{anchor}-verdicts"
 
@@ -98,7 +105,7 @@ def _pivot(
     """Fill the table from each verdict's row heads and column. Returns it as shown, and each verdict's cell."""
     heads = list(dict.fromkeys(head for head, _, _ in cells))
     if table.columns[0] == "hypothesis":  # those that are absent throughout come last
-        present = {head[0] for head, _, one in cells if one.result.verdict != "absent" or one.result.closest}
+        present = {head[0] for head, _, one in cells if not one.is_absent}
         heads.sort(key=lambda head: head[0] not in present)
     columns = list(dict.fromkeys(column for _, column, _ in cells))
     placed = {(head, column): one for head, column, one in cells}
@@ -170,33 +177,44 @@ def _sweep_grid(
     return grid
 
 
-def reasons(verdicts: Sequence[ShownVerdict], anchor: str, exhibits: Exhibits, words: Words) -> ShownTable:
+def reasons(
+    verdicts: Sequence[ShownVerdict], skills: Sequence[Skill], anchor: str, exhibits: Exhibits, words: Words
+) -> ShownTable:
     """The table of one analysis's verdicts with their reasons, which links back to the grids."""
+    remarks = {named(skill.where): skill.remark for skill in skills if skill.worse}
+    ordered = [
+        one
+        for same in grouped(verdicts, lambda one: named(one.subject))
+        for one in sorted(same, key=lambda one: (one.result.verdict != "used", one.is_absent))
+    ]
     rows: list[list[str | Estimate]] = [
         [named(one.subject), named(one.candidate), one.result.verdict, _reason(one.result, words)]
-        for one in verdicts
+        for one in ordered
     ]
-    caption = "Each verdict links back to its grid. The numbers behind the reasons follow."
     table = Table(
         name="verdicts",
         title="The verdicts, and why",
-        caption=caption,
+        caption="Look at the numbers in each reason; the full evidence follows. Each verdict links back to its grid.",
         columns=["model", "hypothesis", "verdict", "why"],
         rows=rows,
     )
     listed = exhibits.table(f"{anchor}-verdicts", table, words)
-    for row, one in zip(listed.rows, verdicts, strict=True):
-        row[2] = Span.status(one.result.verdict, f"#{one.grid.anchor}" if one.grid else "")
+    for row, one in zip(listed.rows, ordered, strict=True):
         row[0].anchor = "" if one.anchor == listed.anchor else one.anchor
+        row[2] = Span.status(one.result.verdict, f"#{one.grid.anchor}" if one.grid else "")
+        if remark := remarks.get(named(one.subject)):  # the section says it once, in full
+            row[0].detail, row[3].text = (
+                "predicts worse than a plain baseline",
+                row[3].text.removeprefix(f"{remark} "),
+            )
     return listed
 
 
 def _reason(result: VerdictResult, words: Words) -> str:
     parts = [result.sentence]
     if result.equivalent:
-        parts.append(
-            f"On this model it is the same algorithm as {text.listed([words.name(n) for n in result.equivalent])}."
-        )
-    if result.basis:
+        others = text.listed([Span.hypothesis(words.name(name)).text for name in result.equivalent])
+        parts.append(f"On this model it is the same algorithm as {others}.")
+    if result.basis and result.verdict == "used":
         parts.append(f"Decided by {BASES[result.basis]}.")
     return " ".join(parts)

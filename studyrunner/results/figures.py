@@ -107,7 +107,8 @@ class Figure(Record):
         )
         shows = f", showing {', '.join(labels[:8])}" if labels else ""
         panels = f", in {len(self.panels)} panels" if len(self.panels) > 1 else ""
-        return f"{self.title}. {kind} of {first.ylabel} against {first.xlabel}{panels}{shows}."
+        axes = " against ".join(filter(None, (first.ylabel, first.xlabel)))
+        return f"{self.title}. {kind} of {axes or 'values'}{panels}{shows}."
 
 
 def line(x: Any, y: Any, label: str = "", tone: str = "", **more: Any) -> Series:

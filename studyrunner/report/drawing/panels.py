@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.lines import Line2D
 
 from studyrunner.report import text
 from studyrunner.report.drawing import lettering
@@ -28,7 +29,12 @@ def plot(axes: Any, panel: Panel, styles: Styles, scale: Scale) -> None:
         colours = scale.colours(scale.place(_cells(panel)), bytes=True)
         axes.imshow(colours, aspect="auto", interpolation="none")
         axes.spines[:].set_visible(False)
-        axes.tick_params(length=0)
+    elif panel.yticks:
+        rows = np.arange(len(panel.yticks), dtype=float)
+        across = _strokes(rows, np.zeros_like(rows), np.ones_like(rows))[::-1]
+        axes.add_artist(
+            Line2D(*across, color="#e4e7ea", linewidth=1, zorder=0, transform=axes.get_yaxis_transform())
+        )
     bars = sum(one.kind == "bars" for one in panel.series)
     for series, style in zip(panel.series, looks(panel, styles), strict=True):
         x, y, low, high = (

@@ -35,6 +35,14 @@ class Ticks:
         upright = max(map(lettering.height, self.labels), default=0)
         return (self.width + upright) * math.sin(math.radians(SLANT)) if self.is_slanted else upright
 
+    def overhang(self, slot: float) -> float:
+        """How far its slanted labels reach beyond the axis's start, with a category in each `slot`."""
+        if not self.is_slanted:
+            return 0
+        across = math.cos(math.radians(SLANT))
+        pairs = zip(self.places, self.labels, strict=True)
+        return max(across * lettering.width(label) + 6 - (place + 0.5) * slot for place, label in pairs)
+
     def every(self, step: int) -> Ticks:
         """The first tick, and each `step`th after it."""
         return Ticks(self.places[::step], self.labels[::step], self.is_slanted)
@@ -68,10 +76,8 @@ def columns(names: Sequence[str], room: float) -> Ticks:
         return across(Ticks(places, list(names)), room)
     if all(lettering.width(word) <= slot - 4 for name in names for word in name.split()):
         return Ticks(places, [lettering.wrapped(name, slot - 4) for name in names])
-    lines = 2 if slot > 42 else 1
-    slanted = Ticks(
-        places, [lettering.wrapped(name, LONGEST, lines=lines) for name in names], is_slanted=True
-    )
+    room, lines = (LONGEST, 2) if slot > 42 else (1.7 * LONGEST, 1)
+    slanted = Ticks(places, [lettering.wrapped(name, room, lines=lines) for name in names], is_slanted=True)
     return slanted.every(math.ceil(16 / slot))
 
 
