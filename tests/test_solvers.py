@@ -8,6 +8,7 @@ from scipy.integrate import solve_ivp
 from studyrunner.api.outcome import SplitView
 from studyrunner.errors import StepError
 from studyrunner.spec.systems import System
+from studyrunner.systems import integrate
 from studyrunner.systems.counterfactuals import next_observation
 from studyrunner.systems.simulate import simulate
 from studyrunner.systems.solvers import DormandPrince, Radau
@@ -174,3 +175,11 @@ def test_stiff_and_mild_trajectories_share_a_batch_with_a_jump():
 def test_a_pole_is_never_stepped_over(rule):
     with pytest.raises(StepError, match="singularity|not finite"):
         drawn(1, dt=0.37, state={"x": 0}, ode={"x": rule})
+
+
+def test_a_large_stiff_system_is_solved_in_batches(monkeypatch):
+    monkeypatch.setattr(integrate, "MAX_JACOBIAN_ENTRIES", 2 * 12**2)
+    heat = {"steps": 4, "dt": 0.5, "state": {"u": "normal(0, 1, size=12)"}}
+    matrix = "1e6 * (roll(eye(12), 1) + roll(eye(12), -1) - 2 * eye(12)) - eye(12)"
+    exact, split = drawn(3, linear=matrix, **heat), drawn(3, ode={"u": f"({matrix}) @ u"}, **heat)
+    np.testing.assert_allclose(split["u"], exact["u"], atol=1e-8)

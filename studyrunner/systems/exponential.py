@@ -6,7 +6,7 @@ import numpy as np
 
 from studyrunner.expr.functions import expm
 
-_TERMS = 12
+_TERMS = 6  # enough for rounding error at a norm of 2^-8
 
 
 def transition(matrices: np.ndarray) -> np.ndarray:

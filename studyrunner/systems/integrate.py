@@ -22,7 +22,8 @@ from studyrunner.systems.switching import Switches
 EXPLICIT, IMPLICIT = DormandPrince(), Radau()
 MAX_STEPS = 5000  # between two points
 NEGLIGIBLE = 1e-80  # an entry that starts at 0 has no scale yet, so errors this small pass
-IMPLICIT_COST = 6  # of one step, in explicit ones; more in a large system
+IMPLICIT_COST = 6  # of one step, in explicit ones; or one for each entry, if that is more
+MAX_JACOBIAN_ENTRIES = 2_000_000  # held at once, over trajectories
 REVIEW_PERIOD = 16  # steps between looks at why a trajectory is slow
 
 
@@ -63,6 +64,8 @@ class _Attempt:
 
 
 class _Integration:
+    """How far each trajectory has come, and what the solver has learned about it on the way."""
+
     def __init__(
         self, equations: Equations, y: np.ndarray, start: np.ndarray, span: np.ndarray, count: int
     ) -> None:
@@ -87,11 +90,17 @@ class _Integration:
         rounds = 0
         while len(rows := np.flatnonzero(self.reached < self.count)):
             rounds += 1
-            stiff = self.stiff[rows]
-            for solver, group in ((EXPLICIT, rows[~stiff]), (IMPLICIT, rows[stiff])):
-                if len(group):
-                    self._advance(solver, group, review=rounds % REVIEW_PERIOD == 0)
+            stiff, review = self.stiff[rows], rounds % REVIEW_PERIOD == 0
+            if not stiff.all():
+                self._advance(EXPLICIT, rows[~stiff], review)
+            for batch in self._implicit_batches(stiff):
+                self._advance(IMPLICIT, rows[batch], review)
         return self.out
+
+    def _implicit_batches(self, chosen: np.ndarray) -> list[np.ndarray]:
+        """The indices where `chosen` holds, in batches whose Jacobians fit in memory."""
+        indices, size = np.flatnonzero(chosen), max(1, MAX_JACOBIAN_ENTRIES // len(self.y) ** 2)
+        return [indices[first : first + size] for first in range(0, len(indices), size)]
 
     def _time(self, rows: np.ndarray) -> np.ndarray:
         return self.start[rows] + self.reached[rows] * self.span[rows] + self.elapsed[rows]
@@ -177,15 +186,14 @@ class _Integration:
         y, magnitude = attempt.y[:, slow], attempt.magnitude[:, slow]
         fastest = fastest_rate(self.switches.flow(rows), t, y, NUDGE * magnitude)
         own_rate = np.median(np.abs(attempt.step.slope[:, slow]) / magnitude, axis=0)
-        longer = h * max(IMPLICIT_COST, len(y) / 4)
+        cost = max(IMPLICIT_COST, len(y))
+        longer = cost * h
         promising = ~self.stiff[rows] & (fastest > IMPLICIT_COST * own_rate) & (longer < self.span[rows])
-        self.stiff[rows] &= h * fastest > 1
-        if promising.any():
-            rows, scale = rows[promising], IMPLICIT.tolerance * magnitude[:, promising]
-            step = IMPLICIT.step(
-                self.switches.flow(rows), t[promising], y[:, promising], longer[promising], scale
-            )
-            self.stiff[rows] = IMPLICIT.error(step, scale) <= 1
+        self.stiff[rows] &= h * fastest > cost / IMPLICIT_COST
+        for batch in self._implicit_batches(promising):
+            flow, scale = self.switches.flow(rows[batch]), IMPLICIT.tolerance * magnitude[:, batch]
+            step = IMPLICIT.step(flow, t[batch], y[:, batch], longer[batch], scale)
+            self.stiff[rows[batch]] = IMPLICIT.error(step, scale) <= 1
 
     def _inspect_path(self, attempt: _Attempt) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """Reject steps that pass over a pulse or a switch. Returns the rows, surfaces and directions of the
@@ -281,6 +289,6 @@ class _Integration:
             row,
             time,
             f"the solver needs more than {MAX_STEPS} steps between two points",
-            "If the state changes that fast, or a delay is that short, make dt smaller. If a direction such as v / norm(v) jumps where "
-            "v is 0, smooth it: write v / sqrt(dot(v, v) + width^2), with a small width",
+            "If the state changes that fast, or a delay is that short, make dt smaller. If a direction "
+            "such as v / norm(v) jumps where v is 0, write v / sqrt(dot(v, v) + width^2), with a small width",
         )

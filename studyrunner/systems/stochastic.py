@@ -19,10 +19,8 @@ from studyrunner.systems.integrate import Stuck, integrate
 from studyrunner.systems.layout import Values, named, shaped, stack
 from studyrunner.systems.solvers import NUDGE, Platen, fastest_rate
 
-FEWEST_STEPS = (
-    8  # between two points: the variance of a position whose velocity has noise is then within 0.4%
-)
-MOST_STEPS = 2000
+# Between two points. With 8, the variance of a position whose velocity has noise is within 0.4%.
+FEWEST_STEPS, MOST_STEPS = 8, 2000
 RESOLUTION = 0.1  # a step times the fastest rate: a relaxing entry's variance is then within 0.2%
 MOST_NOISE_RATE = 6.4  # per span: noise like sqrt(x) has no finite rate at 0
 
@@ -67,12 +65,15 @@ class ItoEquations:
             steepness = np.nan_to_num((self._level(t, span, y + reach) - level) / nudges * (reach > 0))
             changes = np.maximum(changes, np.minimum(span * np.square(steepness).max(0), MOST_NOISE_RATE))
         if (too_fast := changes > RESOLUTION * MOST_STEPS).any():
-            row = int(too_fast.argmax())
+            row, longest = (
+                int(too_fast.argmax()),
+                np.min(span[too_fast] * RESOLUTION * MOST_STEPS / changes[too_fast]),
+            )
             raise Stuck(
                 row,
                 t[row],
                 f"with noise, the solver needs more than {MOST_STEPS} steps between two points",
-                f"Unless the state is blowing up, make dt smaller than {span[row] * RESOLUTION * MOST_STEPS / changes[row] / 2:.2g}",
+                f"Unless the state is blowing up, make dt smaller than {longest / 2:.2g}",
             )
         return np.maximum(np.ceil(changes / RESOLUTION), FEWEST_STEPS).astype(int)
 

@@ -47,6 +47,7 @@ class Trajectories:
 
     @functools.cached_property
     def offsets(self) -> np.ndarray:
+        """The row of `series` at which each trajectory starts."""
         return np.cumsum(self.lengths) - self.lengths
 
     @functools.cached_property
@@ -58,6 +59,7 @@ class Trajectories:
 
     @property
     def features(self) -> list[str]:
+        """A name for each entry of `obs`."""
         return [
             expr.text if width == 1 else f"{expr.text}[{index}]"
             for expr, width in zip(self.system.observed, self.widths, strict=True)
@@ -139,7 +141,8 @@ class Trajectories:
             widths=[p.shape[2] for p in parts],
             margin=margin,
         )
-        for point, entry in np.argwhere(~np.isfinite(result.series["obs"]))[:1]:
+        if len(broken := np.argwhere(~np.isfinite(result.series["obs"]))):
+            point, entry = broken[0]
             at = self.scope(rows[point : point + 1], steps[None, point : point + 1])["t"].item()
             raise StepError(
                 f"{result.features[entry]} is not finite at t = {at:.6g}{self.describe(rows[point])}"
@@ -166,6 +169,7 @@ class Trajectories:
         return f", in the trajectory with {', '.join(shown)}" if shown else ""
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """All that it holds, by name, for the store."""
         return (
             {"lengths": self.lengths, "widths": np.array(self.widths), "margin": np.array(self.margin)}
             | {f"constants.{name}": value for name, value in self.constants.items()}
@@ -176,6 +180,7 @@ class Trajectories:
 
     @classmethod
     def from_arrays(cls, system: System, split: str, arrays: dict[str, np.ndarray]) -> Self:
+        """The trajectories that `arrays` stored."""
         constants, series, shared = (
             {key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)}
             for prefix in ("constants.", "series.", "shared.")
@@ -194,10 +199,12 @@ class Frames(Source):
 
     @functools.cached_property
     def points(self) -> np.ndarray:
+        """The rows of `series` to read: (sample, time)."""
         last = self.data.lengths[self.rows, None] - 1
         return self.data.offsets[self.rows, None] + np.clip(self.steps, 0, last)
 
     def value(self, name: str) -> Array | None:
+        """A stored value or the clock, as (sample, time, ...); None for what is derived."""
         if name in self.data.constants:
             return self.xp.asarray(self.data.constants[name][self.rows, None])
         if name in self.data.series:
@@ -211,7 +218,9 @@ class Frames(Source):
         return None
 
     def reach(self, name: str) -> Reach:
+        """The steps that `obs` itself looks back and ahead."""
         return self.data.margin if name == "obs" else (0, 0)
 
     def shifted(self, steps: int) -> Source:
+        """The same trajectories, so many steps later."""
         return Frames(self.data, self.rows, self.steps + steps, self.xp)
