@@ -328,6 +328,15 @@ def test_a_control_that_would_be_the_model_itself_is_undefined(name, exists, ana
     assert (NO_CONTROL_NOTE in summary.section.notes) != exists
 
 
+def test_a_files_default_dtype_holds_for_its_own_models_alone():
+    Path("own.py").write_text(Path("own.py").read_text() + "\ntorch.set_default_dtype(torch.float64)\n")
+    for name in ("StartsFromZeros", "Float32Mask"):
+        network = built(name)[0]
+        assert network.read(windows(), ["embed"])["embed"].dtype == torch.float64
+        torch.testing.assert_close(network(windows()), network.precise()(windows()), atol=1e-12, rtol=0)
+    assert torch.get_default_dtype() == torch.float32
+
+
 def test_a_file_that_turns_gradients_off_does_so_for_no_other_model():
     Path("own.py").write_text(Path("own.py").read_text() + "\ntorch.set_grad_enabled(False)\n")
     network, train = built("Net", "models.small.training.lr=0.03")

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import pickle
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -21,6 +21,19 @@ from studyrunner.spec.models import Python
 
 # For each of the user's functions: whether the modules that it returns share tensors.
 _REUSES: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
+# For each of the user's files, by digest: the default dtype that it set. A file runs only once in a process.
+_DEFAULT_DTYPES: dict[str, torch.dtype] = {}
+
+
+@contextlib.contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    """A block in which torch has this default. Whatever the block sets is undone, so other models never see it."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 class Core(nn.Module):
@@ -29,8 +42,11 @@ class Core(nn.Module):
     Inputs, sites and outputs are in float32 at least, whatever the module computes in.
     """
 
-    def __init__(self, module: nn.Module, sites: list[str]) -> None:
+    def __init__(
+        self, module: nn.Module, sites: list[str], default_dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
+        self.default_dtype = default_dtype
         # Compiled code does not run hooks that are added later, so take the module that it was made from.
         self.module: nn.Module = getattr(module, "_orig_mod", module)
         self.paths = {site: site.removeprefix("_orig_mod.") for site in sites}
@@ -51,7 +67,7 @@ class Core(nn.Module):
     @property
     def module_dtype(self) -> torch.dtype:
         """The dtype that the module takes: that of its first real parameter."""
-        return next((p.dtype for p in self.module.parameters() if p.is_floating_point()), torch.float32)
+        return next((p.dtype for p in self.module.parameters() if p.is_floating_point()), self.default_dtype)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -76,6 +92,7 @@ class Core(nn.Module):
             for site, path in self.paths.items():
                 submodule = self.module.get_submodule(path)
                 stack.enter_context(submodule.register_forward_hook(functools.partial(hook, site)))
+            stack.enter_context(_default_dtype(self.default_dtype))
             if graph:
                 stack.enter_context(graph)
             output = self.module(x.to(self.module_dtype, copy=True))
@@ -147,14 +164,17 @@ def build(options: Python, features: int, outputs: int, context: int) -> Core:
     """The core around a copy of the user's live module, or around what their function returns."""
     if options.live:
         module = pickle.loads(options.live.path.read_bytes()).cpu()  # this run wrote it
+        core = Core(module, options.site_names())
     else:
         assert options.build
-        # A file runs once in a process, so what it draws then must not come from any one model's seed.
-        with seeded(0):
-            function = options.build.load()
-        keywords = {"features": features, "context": context, **options.options}
-        module = _own_module(function, options.build.name, keywords)
-    core = Core(module, options.site_names())
+        with _default_dtype(_DEFAULT_DTYPES.get(options.build.digest, torch.float32)):
+            # A file runs once in a process, so what it draws then must not come from any one model's seed.
+            with seeded(0):
+                function = options.build.load()
+            _DEFAULT_DTYPES[options.build.digest] = torch.get_default_dtype()
+            keywords = {"features": features, "context": context, **options.options}
+            module = _own_module(function, options.build.name, keywords)
+            core = Core(module, options.site_names(), torch.get_default_dtype())
     if any(map(nn.parameter.is_lazy, module.parameters())):
         with torch.no_grad():  # lazy layers make their weights in their first pass
             core.eval()(torch.zeros(2, context, features), Pass())
