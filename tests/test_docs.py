@@ -72,6 +72,22 @@ def test_each_starter_passes_its_dry_run(name):
     assert "steps to run" in cli("plan", "mine.yaml", "--trust-code", "--jobs", 1).stdout
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/studies.md"])
+def test_the_whole_studies_on_a_page_are_valid(page):
+    studies = [
+        write(code, title) for language, title, code in examples(ROOT / page) if language == "yaml" and title
+    ]
+    assert studies and all(load_study(name).analyses for name in studies)
+
+
+def test_the_development_page_names_real_files():
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/development.md").read_text("utf-8"))
+    assert len(paths) > 20
+    assert [
+        path for path in paths if not (ROOT / "studyrunner" / path).exists() and not (ROOT / path).exists()
+    ] == []
+
+
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")):
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
