@@ -14,6 +14,10 @@ from studyrunner.spec.study import Variant
 from tests.helpers import OPTIONS, PLANTED, SPRING, Planted, findings, prepared, study
 
 COAST = Planted(output=lambda x: 2 * x - x.roll(1, 1))
+CONDITIONAL = {  # metrics that need symbols, a trained model or another kind of hypothesis
+    "accuracy": {"log_loss", "log_loss_frequencies"},
+    "verdict": {"constant", "sufficiency", "interchange_linear", "interchange_untrained"},
+}
 
 
 @pytest.mark.parametrize("name", Analysis.built_in())
@@ -32,7 +36,8 @@ def test_every_analysis_gives_just_what_it_declares(name):
         options.module().analyse(subject, options),
     )
     summary = summarise(Runs([run]))
-    assert {metric.metric for metric in summary.metrics} == set(options.metric_table())
+    given, declared = {metric.metric for metric in summary.metrics}, set(options.metric_table())
+    assert declared - CONDITIONAL.get(name, set()) <= given <= declared
     for metric in summary.metrics:
         assert set(options.metric_table()[metric.metric].coordinates) <= set(metric.where)
     assert summary.section.tables and options.reading
