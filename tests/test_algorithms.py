@@ -197,6 +197,21 @@ def test_fitting_finds_the_models_constants_in_any_unit(unit):
     assert run.constants == pytest.approx({"g": 64.2, "k": 0.7, "w[0]": 3 / unit, "w[1]": -2}, rel=1e-5)
 
 
+def test_fitting_finds_constants_that_have_no_slope_at_their_first_guess():
+    def model(x):
+        return torch.stack([3 * (x[..., 0] > 0.3), 0.49 * x[..., 1]], -1)
+
+    hypothesis = '{fit: {height: 1, edge: 0.1, k: 0}, predicts: "[height * (x > edge), k^2 * v]"}'
+    run, _ = predictor(hypothesis, *PLANTED, core=Planted(model))
+    assert run.constants == pytest.approx({"height": 3, "edge": 0.3, "k": 0.7}, abs=0.01)
+
+
+def test_given_memory_is_what_the_next_step_remembers():
+    run, obs = predictor("{start: {m: 0}, intermediates: {m: prev(m) + obs}, predicts: 'prev(m, 2) + m'}")
+    given = torch.arange(1.0, 5).double().reshape(1, 4, 1).expand(20, 4, 2)
+    assert run(obs, given={"m": given}).prediction[0, :, 0].tolist() == [1, 2, 4, 6]
+
+
 def test_fitting_goes_through_memory_and_is_not_swayed_by_outliers():
     def model(x):
         level = [x[:, 0]]
@@ -284,6 +299,7 @@ def test_misuse_is_refused_at_its_place(hypothesis, place, message):
             "needs a context of 5",
             "recall(prev(obs, 3), obs, 1)",
         ),
+        ('{predicts: "lags(lags(obs, 999), 999)"}', "too long", "lags(lags(obs, 999), 999)"),
         ('{predicts: "recall(next(obs), obs, 1)"}', "uses next", "recall(next(obs), obs, 1)"),
         ('{predicts: "recall(obs, obs, [1, 2, 3])"}', "one for each", "recall(obs, obs, [1, 2, 3])"),
     ],

@@ -17,6 +17,7 @@ from studyrunner.spec.equations import EQUATIONS, drawn_arguments, equation_argu
 from studyrunner.spec.hypotheses import Hypothesis, recalls_training
 from studyrunner.systems.trajectories import Trajectories
 
+MAX_NODES = 100_000  # in one call of lags, written out
 SAME_EVERYWHERE = ("size", "train_mean", "train_std")  # whatever their argument looks at
 
 
@@ -113,6 +114,8 @@ class Algorithm:
         if call.value != "lags":
             return call
         count = whole(self._counts.evaluate(call.args[1]), "the number of lags", 1)
+        if count * sum(1 for _ in call.args[0].walk()) > MAX_NODES:
+            raise StepError("these lags, written out, make too long an expression")
         earlier = [
             Node("call", "prev", (call.args[0], Node("number", float(lag)))) for lag in range(1, count)
         ]

@@ -16,6 +16,7 @@ from studyrunner.errors import StepError
 
 MAX_CONSTANTS = 2000
 MAX_ITERATIONS = 40
+SEARCHES, MOST_SEARCHED, SEARCH_STEPS = 3, 8, 30  # rounds, constants in each, and steps for each
 HUBER = 3  # a miss of more than this many times the median counts by its size, not by its square
 EXACT = 1e-13  # a miss, in deviations of the output, that is only rounding
 SMALL_GAIN = 1e-3  # of the loss: two such steps in a row end the fit
@@ -49,7 +50,16 @@ def fit_constants(
         raise StepError(
             "this is not finite at the first guesses under fit; try others", algorithm.predicts.text
         )
-    return named(_least_squares(misses, first, counted)[None])
+    constants, effects = _least_squares(misses, first, counted)
+    # A threshold has no slope, nor has k^2 at 0. Such constants are searched for, and then the others follow.
+    for _ in range(SEARCHES):
+        searched = constants
+        for index in torch.nonzero(effects == 0)[:MOST_SEARCHED, 0].tolist():
+            searched = _compass_search(misses, searched, counted, index)
+        if torch.equal(searched, constants):
+            break
+        constants, effects = _least_squares(misses, searched, counted)
+    return named(constants[None])
 
 
 def first_guesses(algorithm: Algorithm) -> dict[str, Tensor]:
@@ -74,8 +84,10 @@ def _unit(algorithm: Algorithm) -> Tensor:
     return torch.where(deviation > 0, deviation, 1)
 
 
-def _least_squares(misses: Callable[[Tensor], Tensor], constants: Tensor, counted: Tensor) -> Tensor:
-    """The constants that minimise Huber's loss of the `counted` samples' misses.
+def _least_squares(
+    misses: Callable[[Tensor], Tensor], constants: Tensor, counted: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The constants that minimise Huber's loss of the `counted` samples' misses, and the greatest slope of each.
 
     `misses` takes constants as (1 or sample, constant), and gives (sample, output).
     """
@@ -88,7 +100,7 @@ def _least_squares(misses: Callable[[Tensor], Tensor], constants: Tensor, counte
             current = misses(copies)[counted]
         sizes = current.detach().norm(dim=1)
         if sizes.max() < EXACT:
-            break
+            return constants, torch.ones_like(constants)
         bend = HUBER * sizes.median().clamp(min=EXACT)
         curvature, slope = _normal_equations(current, copies, counted, (bend / sizes).clamp(max=1))
         # Each constant is measured by the greatest effect that it has had, so its unit does not matter (Moré 1978).
@@ -105,6 +117,27 @@ def _least_squares(misses: Callable[[Tensor], Tensor], constants: Tensor, counte
         small_gains = small_gains + 1 if gain < SMALL_GAIN * loss else 0
         if small_gains == 2:
             break
+    return constants, effects
+
+
+def _compass_search(
+    misses: Callable[[Tensor], Tensor], constants: Tensor, counted: Tensor, index: int
+) -> Tensor:
+    """The constants with the one at `index` moved for as long as that helps, by steps that halve when it does not."""
+    step = torch.zeros_like(constants)
+    step[index] = abs(float(constants[index])) or 1
+    best = float(_sizes(misses, constants, counted).sum())
+    for _ in range(SEARCH_STEPS):
+        up, down = (
+            float(_sizes(misses, constants + sign * step, counted).nan_to_num(torch.inf).sum())
+            for sign in (1, -1)
+        )
+        if up == down == best:  # it has no effect, at least on this scale
+            break
+        if min(up, down) < best:
+            constants, best = constants + (step if up <= down else -step), min(up, down)
+        else:
+            step = step / 2
     return constants
 
 
