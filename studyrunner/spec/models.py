@@ -449,4 +449,5 @@ class Model(Spec):
 
     @property
     def batch(self) -> int:
+        """The windows in one training step: as given, or else about 1,024 positions' worth."""
         return (self.training and self.training.batch) or min(256, max(16, 1024 // self.context))
