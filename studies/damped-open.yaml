@@ -75,6 +75,11 @@ analyses:
   mechanism:
     type: verdict
     title: Verdicts
+  general:
+    type: verdict
+    title: Does it need the parameters at all?
+    text: These general methods work from the window alone.
+    hypotheses: [linear_filter, least_squares, autoregression, parrot]
   elm:
     type: linear_map
     title: Which past steps does it use?

@@ -273,7 +273,9 @@ analyses:
   mechanism:
     type: verdict
     title: Which mechanism does each model use?
+    text: Beside the paper's two hypotheses, each model is held against the library of general ones.
     models: [noiseless, noisy, long]
+    library: true
   law:
     type: discover
     title: Which force law do its predictions imply?

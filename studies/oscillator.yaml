@@ -110,9 +110,11 @@ analyses:
   mechanism:
     type: verdict
     title: Verdicts
-    text: Beyond the paper. These tests edit only the intermediates' own directions, and leave the rest of a site alone.
+    text: >-
+      Beyond the paper. A learned edit swaps the intermediates between trajectories, and leaves the rest of each
+      site alone. Least squares in context is one way in which a model could find the matrix that it applies.
     models: [grid]
-    hypotheses: *three
+    hypotheses: [multistep, taylor, exponential, least_squares]
 
 claims:
   in_context:

@@ -26,8 +26,8 @@ WINDOWS = (300, 1000)  # at long and at short contexts
 POSITIONS = 24_000  # windows times context, between those two
 JACOBIANS = 150  # windows
 FILTER_LAGS = 8
-MOST_WIDENED = 3
-ROUGHNESS = 10  # times the miss on the data: the least scale for the response to perturbed inputs
+# The scale of the response to perturbed inputs is widened to so many times the miss on the data, up to a factor.
+ROUGHNESS, MOST_WIDENED = 10, 3
 
 
 @dataclass(frozen=True)
