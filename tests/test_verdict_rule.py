@@ -108,6 +108,7 @@ def test_intermediates_without_a_formula(metrics, inferred, expected):
     [
         (0.49, 0.07, "absent", "less than half"),
         (0.9, 0.81, "absent", "not read clearly better"),
+        (0.9995, 0.998, "absent", "not read clearly better"),
         (0.9, 0.79, "encoded_only", "can be read"),
     ],
 )

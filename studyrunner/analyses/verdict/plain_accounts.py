@@ -69,7 +69,7 @@ def _shared(a: Tensor, b: Tensor) -> float:
     """
     products = winsorised(a) * winsorised(b)
     certain = products.mean() - 2 * products.std(correction=0) / math.sqrt(len(products))
-    return math.sqrt(max(0.0, float(certain)))
+    return min(math.sqrt(max(0.0, float(certain))), _rms(a), _rms(b))
 
 
 def _along(miss: Tensor, part: Tensor) -> float:

@@ -18,6 +18,7 @@ BEYOND_LINEAR = 0.6  # lower, as a discrete rule's truncation error weighs more 
 EXACT = 0.9  # a hypothesis that agrees so well with the truth is the system's own law
 OWN_ERROR = 0.2
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
+MARGIN = 0.01  # by which a score must pass its control, however near 1 both are
 LITTLE = 0.4  # and below this, a no
 SUFFICES = 0.85  # a formula that was free to fit the model has to come closer than a given one
 INERT = 0.05  # an erasure this near to 0 changed nothing
@@ -69,7 +70,8 @@ class Evidence:
     def stands_out(self, name: str, *controls: str) -> bool:
         """Whether a score reaches a half, and leaves at most half of what the best of its controls leaves."""
         control = max(0, *(self.metrics.get(one, 0) for one in controls))
-        return 1 - self.least(name) <= HALF * (1 - control)
+        score = self.least(name)
+        return 1 - score <= HALF * (1 - control) and score - control >= MARGIN
 
     @property
     def allowance(self) -> float:
