@@ -87,6 +87,10 @@ class SharedActivations(Activations):
                 self._places.update(fresh.items())
         return _collected(passes, torch.tensor([places[key] for key in keys]))
 
+    def remembered(self, key: object, compute: Callable[[], T]) -> T:
+        """`compute()`. No two resamples have the same sums, so none are kept."""
+        return compute()
+
 
 def _collected(outputs: list[Output], places: Tensor) -> Output:
     """One output from the rows of several. `places` (sample, 2) holds which output and which row."""
