@@ -47,6 +47,7 @@ class Comparison:
 
     @property
     def agreement(self) -> float:
+        """1 less the typical miss, as a share of the scale."""
         return agreement(size(self.model - self.expected), self.scale)
 
     def gap(self, rival: Comparison) -> float:

@@ -72,6 +72,7 @@ class Behaviour:
 
     @functools.cached_property
     def model(self) -> Response:
+        """The model's own response, in float64."""
         network, context = self.samples.subject.trained.precise, self.samples.context
 
         def predict(windows: Tensor) -> Tensor:

@@ -21,18 +21,18 @@ from studyrunner.systems.counterfactuals import next_observation
 
 
 class Pairs:
-    """Each of the samples as a base, with each of `rounds` others as its donor.
+    """Each of the samples as a base, with each of `donors` others as its donor.
 
     Edits cover the newest `edited` positions: all but the first, at which nothing can have been worked out
     yet. They are scored on the newest `scored`, the second half, by when a model has had the chance to infer
     what it needs. Changes in predictions are in `units` (output).
     """
 
-    def __init__(self, samples: Samples, rounds: int, units: Tensor) -> None:
+    def __init__(self, samples: Samples, donors: int, units: Tensor) -> None:
         self.samples, self.units = samples, units
         count, positions = samples.steps.shape
         self.edited, self.scored = max(1, positions - 1), positions - positions // 2
-        shifts = np.unique(np.linspace(0, count, rounds + 2)[1:-1].round().clip(1, count - 1)).astype(int)
+        shifts = np.unique(np.linspace(0, count, donors + 2)[1:-1].round().clip(1, count - 1)).astype(int)
         self.bases = torch.arange(count).repeat(len(shifts))
         self.donors = torch.cat([torch.arange(count).roll(int(shift)) for shift in shifts])
         self.counted = (samples.mask[self.bases] & samples.mask[self.donors])[:, -self.scored :]

@@ -16,13 +16,13 @@ AGREES = 0.8  # a behavioural agreement from here on is a yes
 DISAGREES = 0.7  # and below this, a no
 BEYOND_LINEAR = 0.6  # lower, as a discrete rule's truncation error weighs more in its nonlinear part
 EXACT = 0.9  # a hypothesis that agrees so well with the truth is the system's own law
-OWN_ERROR = 0.2
+OWN_ERROR = 0.2  # and its bars for `prediction` are lower by this
 HALF = 0.5  # an R², an interchange or an erasure from here on is a yes
 MARGIN = 0.01  # by which a score must pass its control, however near 1 both are
 LITTLE = 0.4  # and below this, a no
 SUFFICES = 0.85  # a formula that was free to fit the model has to come closer than a given one
 INERT = 0.05  # an erasure this near to 0 changed nothing
-LEADS = 2 / 3
+LEADS = 2 / 3  # a lead from here on beats the rival
 SAME = 0.05  # rivals whose expectations differ by less are one algorithm
 CLOSE = 0.25  # and so are those that differ by less than this, if neither leads
 
@@ -65,6 +65,7 @@ class Evidence:
 
     @property
     def has_formula(self) -> bool:
+        """Whether its predictions could be compared with the model's."""
         return "prediction" in self.metrics
 
     def stands_out(self, name: str, *controls: str) -> bool:
@@ -84,19 +85,14 @@ class Evidence:
 
     @property
     def encoded(self) -> bool:
+        """Whether a probe reads the intermediates clearly better than its controls do."""
         return self.stands_out("encoding", "encoding_control")
 
     @property
     def unexplained(self) -> float | None:
         """What its weakest test misses, of the tests that it would have to pass."""
-        mechanism = max(
-            (
-                value
-                for value in (self.least(*RESPONSE), self.steering, self.least("sufficiency"))
-                if not math.isnan(value)
-            ),
-            default=math.nan,
-        )
+        routes = (self.least(*RESPONSE), self.steering, self.least("sufficiency"))  # passing one is enough
+        mechanism = max((value for value in routes if not math.isnan(value)), default=math.nan)
         scores = [value for value in (self.least("prediction"), mechanism) if not math.isnan(value)]
         return 1 - min(1.0, max(0.0, min(scores))) if scores else None
 
@@ -106,10 +102,9 @@ class Evidence:
         if "interchange" not in self.metrics:
             return self.least("erasure")
         parts = {name: self.metrics[name] for name in STEERING if name in self.metrics}
+        # A model that responds as it should with nothing held has passed the test of holding.
         if "interchange_held" in parts and self.least(*RESPONSE) > parts["interchange_held"]:
-            parts["interchange_held"] = self.least(
-                *RESPONSE
-            )  # it responds as it should even with nothing held
+            parts["interchange_held"] = self.least(*RESPONSE)
         return min(parts.values())
 
 
