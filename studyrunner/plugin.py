@@ -13,8 +13,8 @@ from studyrunner.results.layout import merged_figures, plain_section, sweep_figu
 from studyrunner.results.records import Section, Table
 from studyrunner.results.runs import Run, Runs
 from studyrunner.spec.analysis import Analysis, Metric
+from studyrunner.spec.architectures import Architecture, Forecast
 from studyrunner.spec.fields import Expression, Invalid, Number, Text, Whole, option
-from studyrunner.spec.models import Architecture, Forecast
 from studyrunner.spec.ranges import Range
 from studyrunner.spec.sites import Site
 from studyrunner.spec.systems import Dynamics

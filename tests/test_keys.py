@@ -44,7 +44,7 @@ def test_an_edit_to_the_package_reruns_just_the_steps_that_run_it(edit):
         ("analyses/accuracy.py", "edited = 1\n", {"fit"}),
         ("analyses/probe.py", "edited = 1\n", {"read"}),
         ("analyses/sections/probe.py", "edited = 1\n", {"read"}),
-        ("spec/analyses.py", "edited = 1\n", {"fit", "read"}),
+        ("spec/analyses/probe.py", "edited = 1\n", {"fit", "read"}),
         ("results/runs.py", "edited = 1\n", {"fit", "read", "small"}),  # the last for its baselines
         ("models/training/optimiser.py", "edited = 1\n", EVERYTHING - {"spring"}),
         ("models/architectures/transformer.py", "edited = 1\n", EVERYTHING - {"spring"}),

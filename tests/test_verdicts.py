@@ -20,11 +20,11 @@ from studyrunner.analyses.verdict.perturbation import perturbed
 from studyrunner.models.network import Network
 from studyrunner.models.training.trainer import fit
 from studyrunner.results.runs import Run, Runs
+from studyrunner.spec.analyses import Verdict
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
 from studyrunner.spec.systems import System
 from studyrunner.spec.variants import Variant
-from studyrunner.spec.verdict import Verdict
 from studyrunner.systems.simulate import simulate
 
 FORCES = {  # as a formula, as a function, and the range of initial positions

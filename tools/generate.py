@@ -6,9 +6,10 @@ from pathlib import Path
 from studyrunner.expr import FUNCTIONS
 from studyrunner.results.records import Document, Results, RunRecord
 from studyrunner.spec.analysis import Analysis, Plot
+from studyrunner.spec.architectures import Architecture
 from studyrunner.spec.catalogue import LIKE, SWEEP, study_schema
 from studyrunner.spec.hypotheses import Hypothesis
-from studyrunner.spec.models import Architecture, Model, Training
+from studyrunner.spec.models import Model, Training
 from studyrunner.spec.study import Claim, Outline, ReportOptions
 from studyrunner.spec.systems import Data, Split, System
 

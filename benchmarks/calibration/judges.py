@@ -12,7 +12,7 @@ from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.perturbation import last_counted, typical_steps
 from studyrunner.analyses.verdict.projection import Projection, centred_rows, regress
 from studyrunner.analyses.verdict.rule import decide, verdict
-from studyrunner.spec.verdict import Verdict
+from studyrunner.spec.analyses import Verdict
 
 DAS_STEPS = 150
 

@@ -12,7 +12,7 @@ from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.models.architectures.layers import Layer
 from studyrunner.models.encoders import Pattern
 from studyrunner.results.findings import Findings
-from studyrunner.spec.circuits import Attention
+from studyrunner.spec.analyses import Attention
 
 LAGS = 64  # that get a metric, at most
 SHOWN = 32  # the newest queries and keys in a drawn pattern, at most

@@ -17,7 +17,7 @@ from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.statistics.moments import CONSTANT
 from studyrunner.errors import StepError
 from studyrunner.results.findings import Findings
-from studyrunner.spec.circuits import Patch
+from studyrunner.spec.analyses import Patch
 from studyrunner.spec.sites import Site, matching
 
 NO_SKILL = "the unpatched model has no skill or score to lose"

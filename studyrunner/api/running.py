@@ -35,8 +35,8 @@ from studyrunner.report import history
 from studyrunner.report.formats import stored_files
 from studyrunner.report.inputs import InputFiles
 from studyrunner.results.records import FORMAT, RunRecord, StepRecord
+from studyrunner.spec.architectures import Python
 from studyrunner.spec.files import File
-from studyrunner.spec.models import Python
 from studyrunner.spec.plugins import UNTRUSTED
 from studyrunner.spec.reading.load import load_study
 from studyrunner.spec.study import Study

@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from studyrunner.models.bins import Bins
 from studyrunner.models.encoders import select
-from studyrunner.spec.models import Forecast, Model
+from studyrunner.spec.architectures import Forecast
+from studyrunner.spec.models import Model
 from studyrunner.systems.trajectories import Trajectories
 
 

@@ -11,10 +11,11 @@ import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses
 import studyrunner.spec.forecasters  # noqa: F401  (and the pretrained architectures)
 from studyrunner.expr import FUNCTIONS
 from studyrunner.spec.analysis import Analysis
+from studyrunner.spec.architectures import Architecture
 from studyrunner.spec.bundled import bundled
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.library import library
-from studyrunner.spec.models import Architecture, Model
+from studyrunner.spec.models import Model
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.study import Claim, Outline
 from studyrunner.spec.systems import Dynamics, System

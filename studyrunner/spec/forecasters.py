@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
+from studyrunner.spec.architectures import Architecture, Forecast
 from studyrunner.spec.fields import Reading, Text, option
 from studyrunner.spec.hub import Pretrained, find_pretrained
-from studyrunner.spec.models import Architecture, Forecast
 from studyrunner.spec.sites import Site
 
 MISSING_EXTRA = (

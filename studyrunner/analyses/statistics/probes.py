@@ -19,7 +19,7 @@ from studyrunner.analyses.statistics.ridge import HELD_OUT, Fit, HeldOut, InSamp
 from studyrunner.errors import StepError
 from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
-from studyrunner.spec.analyses import Probing
+from studyrunner.spec.analyses.probing import Probing
 from studyrunner.spec.sites import JOIN
 
 CONSTANT_REASON = "the target is constant, so it has no R²"

@@ -7,7 +7,7 @@ from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.analyses.verdict.evidence import gather
 from studyrunner.analyses.verdict.rule import decide, verdict
 from studyrunner.results.findings import Findings, SeedVerdict
-from studyrunner.spec.verdict import Verdict
+from studyrunner.spec.analyses import Verdict
 
 
 def analyse(subject: Subject, options: Verdict) -> Findings:

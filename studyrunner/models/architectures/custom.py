@@ -17,7 +17,7 @@ from studyrunner.models.architectures.gradients import WholeGraph
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.copying import duplicate
 from studyrunner.models.seeding import seeded
-from studyrunner.spec.models import Python
+from studyrunner.spec.architectures import Python
 
 # For each of the user's functions: whether the modules that it returns share tensors.
 _REUSES: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from studyrunner.models.architectures.layers import Pass, activate, linear
-from studyrunner.spec.models import MLP
+from studyrunner.spec.architectures import MLP
 
 
 class Core(nn.Module):

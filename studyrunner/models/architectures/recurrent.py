@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 from studyrunner.models.architectures.layers import Pass
-from studyrunner.spec.models import GRU
+from studyrunner.spec.architectures import GRU
 
 LAYERS = {"lstm": nn.LSTM, "rnn": nn.RNN}
 

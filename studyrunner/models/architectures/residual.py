@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 from studyrunner.models.architectures.layers import Pass, activate, linear, normalise
-from studyrunner.spec.models import Residual
+from studyrunner.spec.architectures import Residual
 
 
 def layer_norm(options: Residual) -> nn.LayerNorm | None:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from studyrunner.models.architectures.layers import Pass, linear, normalise
 from studyrunner.models.architectures.residual import ResidualBlock, layer_norm
-from studyrunner.spec.models import StateSpace
+from studyrunner.spec.architectures import StateSpace
 
 RADII = (0.3, 0.99)  # of the poles at the start: memories from one step to a hundred
 

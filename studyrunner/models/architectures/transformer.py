@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from studyrunner.models.architectures.attention import KINDS, rotate
 from studyrunner.models.architectures.layers import Pass, linear, normalise, scaled, tap_heads
 from studyrunner.models.architectures.residual import ResidualBlock, layer_norm
-from studyrunner.spec.models import Transformer
+from studyrunner.spec.architectures import Transformer
 
 
 class Block(ResidualBlock):

@@ -1,16 +1,15 @@
-"""The declarations of the analyses that find where in a model a computation lies."""
+"""The declaration of the `patch` analysis."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from studyrunner.spec.analysis import Analysis, AtSites, Metric
-from studyrunner.spec.fields import Expression, Invalid, Texts, Whole, option
+from studyrunner.spec.analysis import AtSites, Metric
+from studyrunner.spec.fields import Expression, Texts, Whole, option
 from studyrunner.spec.models import Model
-from studyrunner.spec.ranges import NONNEGATIVE, SHARE
+from studyrunner.spec.ranges import NONNEGATIVE
 from studyrunner.spec.sites import matching
-from studyrunner.spec.systems import System
 
 
 class Patch(AtSites, name="patch"):
@@ -65,50 +64,3 @@ class Patch(AtSites, name="patch"):
         """The sites and lags that it patches."""
         sites = matching(self.sites or ["*"], model.all_sites)
         return super().domains(model) | {"site": sites, "lag": range(min(self.lags, model.context))}
-
-
-class Attention(Analysis, name="attention"):
-    """Which earlier positions does each attention head look at?"""
-
-    implementation = "studyrunner.analyses.attention"
-    presentation = "studyrunner.analyses.sections.attention"
-    reading = (
-        "A head's weights on the positions that it sees add up to 1. A weight shows where a head looks, and not "
-        "that what it finds is used: the analysis patch shows that. A lag counts steps, or tokens or patches in a "
-        "model that reads those."
-    )
-    declared = {
-        "weight": Metric(
-            "A head's mean weight on the position so many lags back.",
-            ("layer", "head", "lag"),
-            False,
-            label="attention weight",
-            range=SHARE,
-        ),
-        "top_weight": Metric(
-            "The largest `weight` among a layer's heads, whichever has it in each seed.",
-            ("layer", "lag"),
-            label="largest weight of a head",
-            range=SHARE,
-        ),
-        "even_weight": Metric(
-            "The `weight` of a head that weighs all that it sees alike.",
-            ("layer", "lag"),
-            False,
-            label="with even attention",
-            range=SHARE,
-        ),
-    }
-    windows = 1000
-
-    def domains(self, model: Model) -> dict[str, Sequence[Any]]:
-        """None, as its layers and lags are known only once the model has run."""
-        return {}
-
-    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
-        """The usual ones, and a model that gives no attention weights."""
-        yield from super().objections(model, system)
-        if not model.architecture.attends:
-            yield Invalid(
-                f"a model of type {model.architecture.type} gives no attention weights; patch works on any site"
-            )

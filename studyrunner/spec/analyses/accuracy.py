@@ -1,0 +1,85 @@
+"""The declaration of the `accuracy` analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from studyrunner.spec.analysis import Analysis, Metric
+from studyrunner.spec.fields import Texts, option
+from studyrunner.spec.ranges import NONNEGATIVE
+
+_SPLIT = ("split",)
+
+
+class Accuracy(Analysis, name="accuracy"):
+    """How well does it predict, also by position and out of distribution?"""
+
+    implementation = "studyrunner.analyses.accuracy"
+    presentation = "studyrunner.analyses.sections.accuracy"
+    reading = (
+        "Errors are mean squares in the system's own units, so lower is better. A model has learned "
+        "something only where it beats guessing the mean, repeating the last observation and a linear filter."
+    )
+    declared = {
+        "mse": Metric(
+            "The mean squared error of the next observation.",
+            _SPLIT,
+            label="mean squared error",
+            range=NONNEGATIVE,
+        ),
+        "mse_median": Metric(
+            "The median over samples.", _SPLIT, label="median squared error", range=NONNEGATIVE
+        ),
+        "mse_last": Metric(
+            "The error at the last position of the context.",
+            _SPLIT,
+            label="error at the last position",
+            range=NONNEGATIVE,
+        ),
+        "mse_noisy": Metric(
+            "The error with the training noise added to the inputs.",
+            _SPLIT,
+            label="error on noisy inputs",
+            range=NONNEGATIVE,
+        ),
+        "log_loss": Metric(
+            "With `symbols`: the mean of -log of the probability given to the next symbol, in nats.",
+            _SPLIT,
+            label="log loss",
+            range=NONNEGATIVE,
+        ),
+        "log_loss_frequencies": Metric(
+            "That of always giving the symbols' frequencies in `train`.",
+            _SPLIT,
+            False,
+            label="log loss of the frequencies",
+            range=NONNEGATIVE,
+        ),
+        "mse_mean_guess": Metric(
+            "The error of always giving the training mean.",
+            _SPLIT,
+            False,
+            label="error of guessing the mean",
+            range=NONNEGATIVE,
+        ),
+        "mse_persistence": Metric(
+            "The error of repeating the last observation.",
+            _SPLIT,
+            False,
+            label="error of repeating the last",
+            range=NONNEGATIVE,
+        ),
+        "mse_linear": Metric(
+            "The error of the best fixed linear filter of the same window, fitted on `train`.",
+            _SPLIT,
+            False,
+            label="error of the linear filter",
+            range=NONNEGATIVE,
+        ),
+    }
+
+    split: Texts = option(["test"], "The splits to score on; system.split for another system's.")  # type: ignore[assignment]
+
+    def split_names(self) -> Sequence[str]:
+        """Every split that it lists."""
+        return self.split

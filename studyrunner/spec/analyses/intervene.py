@@ -1,0 +1,65 @@
+"""The declaration of the `intervene` analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from studyrunner.errors import suggest
+from studyrunner.spec.analysis import Measuring, Metric
+from studyrunner.spec.fields import Expression, Invalid, Text, option
+from studyrunner.spec.models import Model
+from studyrunner.spec.ranges import NONNEGATIVE
+from studyrunner.spec.systems import System
+
+_HYPOTHESIS = ("hypothesis",)
+
+
+class Intervene(Measuring, name="intervene"):
+    """With other parameters written into it, does it predict that other world?"""
+
+    implementation = "studyrunner.analyses.intervene"
+    presentation = "studyrunner.analyses.sections.intervene"
+    reading = (
+        "Every error is against the other world's next step. The edit worked if mse is well below both the "
+        "unedited model's and the control's, which makes the same edit with the parameters unchanged."
+    )
+    declared = {
+        "mse": Metric(
+            "The edited model's error against the other world.",
+            _HYPOTHESIS,
+            label="error after the edit",
+            range=NONNEGATIVE,
+        ),
+        "mse_unedited": Metric(
+            "The unedited model's.", _HYPOTHESIS, False, label="error without the edit", range=NONNEGATIVE
+        ),
+        "mse_control": Metric(
+            "That of the same edit with the original parameters.",
+            _HYPOTHESIS,
+            False,
+            label="error of the control edit",
+            range=NONNEGATIVE,
+        ),
+        "mse_mean_guess": Metric(
+            "That of always giving the training mean.",
+            _HYPOTHESIS,
+            False,
+            label="error of guessing the mean",
+            range=NONNEGATIVE,
+        ),
+    }
+    takes = ("intermediates",)
+    needs = {"sites", "hypothesis", "simulator"}
+
+    set: dict[str, Expression] = option(
+        ..., "New values of parameters or dt. Names on the right are the originals.", min_length=1
+    )
+    site: Text | None = option(
+        None, "Where to write. By default, the site that the intermediates explain best."
+    )
+
+    def objections(self, model: Model, system: System) -> Iterator[Invalid]:
+        """Also any name under `set` that is not a parameter."""
+        yield from super().objections(model, system)
+        for name in self.set.keys() - system.constants().keys():
+            yield Invalid(f'unknown parameter "{name}". {suggest(name, system.constants())}', "set", name)
