@@ -82,6 +82,14 @@ def test_two_verdict_analyses_can_be_told_apart():
     ]
 
 
+def test_verdict_analyses_that_agree_are_told_as_one():
+    alone = [
+        verdict("m", name, label, analysis=name)
+        for name, label in {"a": "absent", "b": "used", "c": "absent"}.items()
+    ]
+    assert said(report(verdicts=[*alone, verdict("m", "b", "used")])).endswith(". It computes “b”.")
+
+
 def test_a_sweep_is_counted_in_the_answer_and_shown_as_a_grid():
     found = said(sweep())
     assert "predicts worse than a plain baseline at 5 of its 25 settings of layers and width" in found

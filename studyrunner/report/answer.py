@@ -33,11 +33,7 @@ def sentences(
             Span(words.name(name), "strong"),
             *_prediction(own, words, skill_href),
         ]
-        for same in analyses:
-            paragraph += _over_sweep(same, words) if is_sweep(same) else _mechanism(same, words)
-            paragraph.append(
-                Span(f" (by the analysis {same[0].result.analysis})." if len(analyses) > 1 else ".")
-            )
+        paragraph += _findings(analyses, words)
         if verdicts and not analyses:
             paragraph.append(Span(" What it computes was not tested."))
         if not any(one.result.verdict in ("used", "encoded_only") for same in analyses for one in same):
@@ -52,6 +48,23 @@ def sentences(
 def plain(sentence: Sentence) -> str:
     """The sentence without its links, and with quotation marks in place of a hypothesis's emphasis."""
     return "".join(f"“{span.text}”" if span.kind in ("name", "finding") else span.text for span in sentence)
+
+
+def _findings(analyses: Sequence[Sequence[ShownVerdict]], words: Words) -> Sentence:
+    """What one model computes. Its verdict analyses are told as one, unless they disagree."""
+
+    def told(verdicts: Sequence[ShownVerdict]) -> Sentence:
+        return _over_sweep(verdicts, words) if is_sweep(verdicts) else _mechanism(verdicts, words)
+
+    cases = grouped((one for same in analyses for one in same), lambda one: named(one.result.where))
+    are_alike = len({frozenset(named(one.subject) for one in same) for same in analyses}) == 1
+    if are_alike and all(len({one.result.verdict for one in case}) == 1 for case in cases):
+        return [*told([case[0] for case in cases]), Span(".")]
+    said: Sentence = []
+    for equal in grouped(analyses, lambda same: plain(told(same))):
+        names = text.listed([same[0].result.analysis for same in equal])
+        said += [*told(equal[0]), Span(f" (by the {'analyses' if len(equal) > 1 else 'analysis'} {names}).")]
+    return said
 
 
 def _prediction(own: Sequence[Skill], words: Words, href: str) -> Sentence:
@@ -126,13 +139,15 @@ def _nothing_used(
         said = [Span(" It does not compute "), *_names(verdicts, words, last="or")]
     else:
         said = [Span(f" It computes none of the {len(verdicts)} hypotheses")]
-    closest = next((one for one in verdicts if one.result.closest), None)
-    if closest is None:
+    # Each analysis has its own closest.
+    marked = (one for one in verdicts if one.result.closest)
+    closest = min(marked, key=lambda one: one.result.unexplained or 0, default=None)
+    if closest is None or (closest.result.unexplained or 0) >= 1:  # one that explains nothing is not close
         return said
     is_just_named = list(undecided or verdicts) == [closest]
     if not is_just_named:
         said += [Span(". The closest is "), *_names([closest], words, bold=True)]
-    if closest.result.unexplained is not None and closest.result.unexplained < 1:
+    if closest.result.unexplained is not None:
         said.append(Span(f", which leaves {text.percent(closest.result.unexplained)} unexplained"))
     return said
 

@@ -52,7 +52,7 @@ _TABLES: list[tuple[Table, Callable[[Aligned], Iterable[Entry]], bool]] = [
     (
         _empty(
             "metrics", "Shared metrics", ["metric", "of"],
-            "Look along a row for what differs between studies. Errors are relative to the best plain baseline on the test split; other metrics are in each study's own units.",
+            "Look along a row for what differs between studies. Errors are relative to that of the best plain baseline on the test split, late in the context; other metrics are in each study's own units.",
         ),
         Aligned.metric_entries, True,
     ),

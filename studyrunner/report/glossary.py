@@ -22,7 +22,7 @@ _NUMBERS = {
     "the data. One marked “training only” leaves that sampling out.",
     "Plain baseline": "A rule that needs no network: guessing the training mean, repeating the last observation, or "
     "a fixed linear filter of the same window. The best is the one with the least mean squared error on the "
-    f"test split. A model is called worse when its error is over {TIE:g} times as large.",
+    f"test split, in the second half of the context. A model is called worse when its error is over {TIE:g} times as large.",
     "Control": "The same measurement where nothing should be found, such as in an untrained network. A result "
     "counts only as far as it beats its controls.",
 }
@@ -47,7 +47,8 @@ _VERDICTS = {
 }
 _SITE = {
     "Site": "A place in a model where its hidden state is read or edited. A probe is a linear map, fitted to read a "
-    "quantity from a site. Its R² is 1 if it reads the quantity exactly, and 0 or less if no better than the mean."
+    "quantity from a site. Its R² is 1 if it reads the quantity exactly, and 0 or less if no better than the mean. "
+    "Sites joined by a plus are read together, and those of a user's own model are named after its modules."
 }
 _SITES = {  # by pattern, in which N is a layer
     "embed": "The input, after its embedding.",
@@ -58,6 +59,11 @@ _SITES = {  # by pattern, in which N is a layer
     "N.mlp": "What that MLP adds to the residual stream.",
     "N.mlp_resid": "The residual stream after layer N.",
     "N.hidden": "The hidden state of layer N.",
+    "N.state": "The recurrent state of the state-space layer N.",
+    "N.ssm": "What that layer adds to the residual stream.",
+    "N.ssm_resid": "The residual stream after it.",
+    "encoder.N": "The residual stream after a forecaster's encoder block N, which has a position for each patch of steps.",
+    "decoder.N": "The same in its decoder, which has one position for the whole window.",
     "final": "The last hidden state, from which the prediction is read.",
 }
 
@@ -68,7 +74,7 @@ def glossary(report: Report) -> dict[str, dict[str, str]]:
     parts = {"Numbers": dict(_NUMBERS)}
     if results.format == 1:
         parts["Numbers"]["An earlier release"] = (
-            "These results come from release 0.1. It had no linear filter among its baselines, and its intervals "
+            "These results come from release 0.1. It scored the whole context, had no linear filter among its baselines, and its intervals "
             "over seeds leave out the sampling of the data."
         )
     if results.claims:
@@ -86,6 +92,8 @@ def glossary(report: Report) -> dict[str, dict[str, str]]:
         for p in f.panels
         for tick in (*p.xticks, *p.yticks)
     ]
-    patterns = {re.sub(r"\.\d+$", ".H", re.sub(r"^\d+\.", "N.", site)) for site in set(named)}
+    sites = {part for site in set(named) for part in site.split("+")}
+    patterns = {re.sub(r"\b\d+\b", "N", site).replace("head.N", "head.H") for site in sites}
+    patterns |= {pattern.partition(".N.")[0] + ".N" for pattern in patterns if ".N." in pattern}
     parts["Sites"] = _SITE | {site: meaning for site, meaning in _SITES.items() if site in patterns}
     return parts

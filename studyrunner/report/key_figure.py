@@ -46,8 +46,8 @@ def _at_a_glance(report: Report, verdicts: Sequence[ShownVerdict]) -> tuple[Figu
         for same in grouped(family, lambda one: named(one.candidate))
     ]
     if explained:
-        panels.append(_hypotheses(explained, "share explained, in its weakest test"))
-        captions.append("A hypothesis near 1 accounts for all that the model does.")
+        panels.append(_hypotheses(explained, "share explained"))
+        captions.append("A hypothesis near 1 accounts for all that the model does, even in its weakest test.")
     if any(share for _, share in used):
         panels.append(_hypotheses(used, "share of trained models that use it"))
         captions.append("The share that use a hypothesis counts every seed, and every setting of a sweep.")

@@ -124,7 +124,10 @@ def panels(skills: Sequence[Skill]) -> list[Panel]:
     """One plot for the models that are few enough to have a row each, and a heatmap for each larger sweep."""
     families = grouped(skills, lambda one: one.where["model"])
     few = [one for family in families if len(family) <= 8 for one in family][:MAX_ROWS]
-    series = [ratios([row], [one], tone=f"model:{one.where['model']}") for row, one in enumerate(few)]
+    series = [
+        ratios([row], [one], str(one.where["model"]), f"model:{one.where['model']}")
+        for row, one in enumerate(few)
+    ]
     plots = [rows_panel([named(one.where) for one in few], series, "How well it predicts")] if few else []
     return plots + [
         grid_panel(

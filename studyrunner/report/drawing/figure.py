@@ -74,12 +74,13 @@ def _lay_out(job: Job) -> Sheet:
     for index, plot in enumerate(plots):
         row, column = divmod(index, across)
         sheet.panels.append(part := Part(column * TILE, row * frame.height, TILE, frame.height, [plot.axes]))
-        _label(sheet, part, plot, frame, styles)
+        own = frame.widened_for(plot, styles)
+        _label(sheet, part, plot, own, styles)
         if plot.panel.cells:
-            panels.write_cells(plot.axes, plot.panel, scale, frame.plot_width, frame.plot_height)
+            panels.write_cells(plot.axes, plot.panel, scale, own.plot_width, own.plot_height)
     _legend(sheet, described, styles, across * TILE)
     if scale.is_used:
-        _colour_bar(sheet, scale)
+        _colour_bar(sheet, scale, across * TILE)
     sheet.settle(across * TILE)
     return sheet
 
@@ -127,34 +128,35 @@ def _label(sheet: Sheet, part: Part, plot: Plot, frame: Frame, styles: Styles) -
 def _legend(sheet: Sheet, described: list[Panel], styles: Styles, room: float) -> None:
     """One legend under all panels, each entry a tile, in rows that wrap."""
     entries = {
-        (series.label, series.tone): styles.line(series)
+        (series.label, series.tone, series.kind): styles.line(series)
         for panel in described
         for series in panel.series
         if series.label and series.tone != "fit"
     }
-    shown = [(label, style) for (label, _), style in entries.items()]
+    shown = [(label, style) for (label, *_), style in entries.items()]
     if len(shown) > MAX_KEYS:
         shown[MAX_KEYS:] = [(f"and {len(shown) - MAX_KEYS} more", {"linestyle": ""})]
-    x, y = 0.0, sheet.panels[-1].y + sheet.panels[-1].height
+    rows: list[list[tuple[str, dict[str, Any], int]]] = [[]]
     for label, style in shown:
         label = wrapped(label, TILE - SWATCH - 14)
-        width, height = (
-            math.ceil(SWATCH + lettering.width(label)) + 12,
-            math.ceil(lettering.height(label)) + 7,
-        )
-        if x + width > room:
-            x, y = 0.0, max(part.y + part.height for part in sheet.keys)
-        sheet.keys.append(part := Part(x, y, width, height))
-        sheet.key(part, 0, 0, label, style)
-        x += width
+        width = math.ceil(SWATCH + lettering.width(label)) + 12
+        if sum(entry[2] for entry in rows[-1]) + width > room:
+            rows.append([])
+        rows[-1].append((label, style, width))
+    for row in rows:
+        x, y = (room - sum(width for _, _, width in row)) // 2, sheet.bottom
+        for label, style, width in row:
+            sheet.keys.append(part := Part(x, y, width, math.ceil(lettering.height(label)) + 7))
+            sheet.key(part, 0, 0, label, style)
+            x += width
 
 
-def _colour_bar(sheet: Sheet, scale: Scale) -> None:
+def _colour_bar(sheet: Sheet, scale: Scale, room: float) -> None:
     label, margin = wrapped(scale.label, TILE - 12, lines=2), 36
-    top = max(part.y + part.height for part in (*sheet.panels, *sheet.keys))
+    left, top = (room - TILE) // 2, sheet.bottom
     axes = sheet.axes()
-    sheet.keys.append(part := Part(0, top, TILE, 40 + math.ceil(lettering.height(label)), [axes]))
-    sheet.boxes[axes] = margin, top + 4, TILE - 2 * margin, 10
+    sheet.keys.append(part := Part(left, top, TILE, 40 + math.ceil(lettering.height(label)), [axes]))
+    sheet.boxes[axes] = left + margin, top + 4, TILE - 2 * margin, 10
     ramp = scale.colours(np.linspace(0, 1, 96)[None], bytes=True)
     axes.imshow(ramp, aspect="auto", interpolation="none", extent=(0, 1, 0, 1))
     axes.spines[:].set_visible(False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from studyrunner.report.drawing import lettering, panels, ticks
@@ -90,6 +90,13 @@ class Frame:
         height = under_label + 17 * max(len(plot.fits(styles)) for plot in plots) + 6
         return cls(left, top, TILE - left - right, plot_height, under_ticks, under_label, math.ceil(height))
 
+    def widened_for(self, plot: Plot, styles: Styles) -> Frame:
+        """The frame for one of its plots, which does not give up its width to far longer labels elsewhere."""
+        left = Frame.around([plot], styles).left
+        if left > self.left - 30 or plot.panel.shares_axes:
+            return self
+        return replace(self, left=left, plot_width=self.plot_width + self.left - left)
+
 
 def title_text(panel: Panel) -> str:
     """The panel's title, wrapped to its tile."""
@@ -98,7 +105,7 @@ def title_text(panel: Panel) -> str:
 
 def xlabel_text(panel: Panel, left: float, right: float) -> str:
     """The horizontal axis's label, wrapped to stay centred between these margins."""
-    return wrapped(panel.xlabel, TILE - left + right - 8)
+    return wrapped(panel.xlabel, TILE - left + right - 16)
 
 
 def ylabel_text(panel: Panel, plot_height: float) -> str:

@@ -45,6 +45,11 @@ class Sheet:
         self.keys: list[Part] = []
         self.width = self.height = 0
 
+    @property
+    def bottom(self) -> float:
+        """Where the lowest part so far ends."""
+        return max(part.y + part.height for part in (*self.panels, *self.keys))
+
     def axes(self) -> Any:
         """A new pair of axes without ticks, to be given a place in `boxes`."""
         axes = self.canvas.add_axes((0, 0, 1, 1), facecolor="none")
@@ -92,8 +97,7 @@ class Sheet:
 
     def settle(self, width: float) -> None:
         """Give the canvas its size, and each pair of axes its place."""
-        bottom = max(part.y + part.height for part in (*self.panels, *self.keys))
-        self.width, self.height = int(width), 2 * math.ceil(bottom / 2) + 2
+        self.width, self.height = int(width), 2 * math.ceil(self.bottom / 2) + 2
         self.canvas.set_size_inches((self.width + 1e-6) / 72, (self.height + 1e-6) / 72)
         self.to_inches.scale(1, -1).translate(0, self.height).scale(1 / 72)
         for axes, (x, y, w, h) in self.boxes.items():
