@@ -55,6 +55,18 @@ def test_the_answer_names_each_model_its_baseline_and_what_it_computes():
     assert "about as well as" in level and "not tested" in level
 
 
+def test_many_models_get_fewer_words_but_none_loses_its_warning():
+    made = report(
+        skills=[*(skill(name, 0.01) for name in "abc"), skill("d", 44)],
+        settings={"models.d.training.noise": 0.1},
+    )
+    assert "The model a predicts with 100 times less error than the best plain baseline. The" in said(made)
+    assert (
+        "d predicts worse than a fixed linear filter (44 times the error; it was trained with noise)."
+        in said(made)
+    )
+
+
 def test_equivalent_hypotheses_are_one_answer_and_a_library_stays_short():
     same, others = ["euler", "midpoint", "verlet", "exact_flow", "mine"], [f"other{i}" for i in range(10)]
     used = [verdict("m", name, "used", equivalent=[n for n in same if n != name]) for name in same]

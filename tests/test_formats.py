@@ -55,6 +55,21 @@ def test_a_poor_model_in_format_1_is_said_to_be_so():
     assert "predicts worse" in outcome.report.results.claims[0].remark
 
 
+def test_format_2_opens_whole():
+    shutil.copytree(SAMPLES / "2/report", "report")
+    outcome = studyrunner.load("report")
+    assert outcome.verdicts().verdict.tolist() == ["used", "absent"]
+    assert "8.1 times less error" in outcome.answer and "computes “Verlet integration”" in outcome.answer
+    page = studyrunner.render("report").read_text("utf-8")
+    assert all(
+        words in page for words in ("Headline claims", "<h4>Prediction</h4>", ">angle</text>", "From <a")
+    )
+    for name in RECORDS:
+        assert Path("report", name).read_bytes() == (SAMPLES / "2/report" / name).read_bytes()
+    studyrunner.load_study("report/study.yaml")
+    assert studyrunner.diff("report", SAMPLES / "1/report").studies == ["swing", "spring"]
+
+
 @pytest.mark.parametrize(("number", "message"), [(FORMAT + 1, f"report format {FORMAT + 1}"), (1, "damaged")])
 def test_a_newer_or_damaged_format_is_refused_by_name(number, message):
     shutil.copytree(SAMPLES / "1/report", "new")

@@ -105,7 +105,7 @@ class Aligned:
 
     def metric_entries(self) -> Iterator[Entry]:
         """A row for each headline metric. Errors are relative to their model's baseline, or left out."""
-        baselines = _baseline_errors(self.side.report.results.skills)
+        baselines = _Baselines(self.side.report.results.skills)
         for section, metrics in self._analyses():
             if section.kind in ("criteria", "verdict"):  # these have tables of their own
                 continue
@@ -113,7 +113,7 @@ class Aligned:
             for metric in (metric for metric in metrics if metric.headline):
                 quantity, value = self.words.within(section).heading(metric.metric), metric.bare()
                 if power := _power_of_error(section, metric):
-                    baseline = _baseline_for(metric.where, baselines)
+                    baseline = baselines.at(metric.where)
                     if baseline is None:
                         continue
                     quantity, value = f"{quantity}, over the baseline's", _divided(value, baseline**power)
@@ -136,20 +136,21 @@ def _power_of_error(section: Section, metric: Measured) -> float:
     return float(section.kind != "measure" and "mse" in metric.metric.split("_"))
 
 
-def _baseline_errors(skills: Sequence[Skill]) -> dict[str, list[tuple[Where, float]]]:
-    """By model name: each point's coordinates, and the error of its best plain baseline."""
-    errors: dict[str, list[tuple[Where, float]]] = {}
-    for skill in skills:
-        if skill.mse.value and skill.ratio.value:
-            errors.setdefault(str(skill.where["model"]), []).append(
-                (skill.where, skill.mse.value / skill.ratio.value)
-            )
-    return errors
+class _Baselines:
+    """The error of each model's best plain baseline."""
 
+    def __init__(self, skills: Sequence[Skill]) -> None:
+        self.keys = {skill.where["model"]: list(skill.where) for skill in skills}
+        self.errors = {
+            named(skill.where): skill.mse.value / skill.ratio.value
+            for skill in skills
+            if skill.mse.value and skill.ratio.value
+        }
 
-def _baseline_for(where: Where, baselines: dict[str, list[tuple[Where, float]]]) -> float | None:
-    points = baselines.get(str(where.get("model")), [])
-    return next((error for point, error in points if point.items() <= where.items()), None)
+    def at(self, where: Where) -> float | None:
+        """That of the model that a metric at these coordinates is about, if it is about one."""
+        keys = self.keys.get(where.get("model", ""), [])
+        return self.errors.get(named({key: where[key] for key in keys if key in where}))
 
 
 def _divided(estimate: Estimate, by: float) -> Estimate:

@@ -14,6 +14,7 @@ from studyrunner.results.records import Measured, Report, Skill
 from studyrunner.results.runs import named
 
 CRITERIA = ("encoding", "correlation", "explained", "intervention")
+FEW_MODELS = 3  # with more, each gets fewer words, so that the answer keeps to a phone's screen
 MAX_NAMED = 3  # hypotheses in one sentence
 READABLE, MARGIN = 0.5, 0.2  # a probe is worth a mention with this R², and this much above its controls
 
@@ -25,13 +26,13 @@ def sentences(
     results, words = report.results, Words.of(report.document)
     verdicts = [ShownVerdict.of(result) for result in results.verdicts] if verdicts is None else verdicts
     paragraphs, probed = [], _probed(report)
-    for name in (section.name for section in report.document.models if section.kind == "model"):
+    for name in _model_names(report):
         own = [skill for skill in results.skills if skill.where["model"] == name]
         analyses = grouped((one for one in verdicts if one.model == name), lambda one: one.result.analysis)
         paragraph = [
             Span("The model "),
             Span(words.name(name), "strong"),
-            *_prediction(own, words, skill_href),
+            *_prediction(own, report, words, skill_href),
         ]
         paragraph += _findings(analyses, words)
         if verdicts and not analyses:
@@ -48,6 +49,10 @@ def sentences(
 def plain(sentence: Sentence) -> str:
     """The sentence without its links, and with quotation marks in place of a hypothesis's emphasis."""
     return "".join(f"“{span.text}”" if span.kind in ("name", "finding") else span.text for span in sentence)
+
+
+def _model_names(report: Report) -> list[str]:
+    return [section.name for section in report.document.models if section.kind == "model"]
 
 
 def _findings(analyses: Sequence[Sequence[ShownVerdict]], words: Words) -> Sentence:
@@ -67,10 +72,16 @@ def _findings(analyses: Sequence[Sequence[ShownVerdict]], words: Words) -> Sente
     return said
 
 
-def _prediction(own: Sequence[Skill], words: Words, href: str) -> Sentence:
+def _prediction(own: Sequence[Skill], report: Report, words: Words, href: str) -> Sentence:
     if not own:
         return [Span(" has no error on record to set against a baseline.")]
-    said = skills.sweep_in_words(own, words) if len(own) > 1 else skills.in_words(own[0])
+    if len(own) > 1:
+        said = skills.sweep_in_words(own, words)
+    elif len(_model_names(report)) > FEW_MODELS:
+        noise = report.document.settings.get(f"models.{own[0].where['model']}.training.noise")
+        said = skills.in_brief(own[0], is_trained_on_noise=bool(noise))
+    else:
+        said = skills.in_words(own[0])
     is_worse = any(one.worse for one in own)
     before, verb, after = said.partition("predicts worse" if is_worse else "predicts")
     return [Span(f" {before}"), Span(verb, "strong" if is_worse else "text", href), Span(f"{after}.")]
@@ -234,7 +245,9 @@ def _criteria(report: Report, words: Words) -> list[Sentence]:
             rest = "".join(f", and {name} on {count}" for name, count in wins[1:])
             paragraphs.append(
                 [
-                    Span(f"Over the models of {words.name(str(sweep[0].where['model']))}, "),
+                    Span(
+                        f"Over {text.listed([words.name(name) for name in str(sweep[0].where['model']).split('+')])}, "
+                    ),
                     Span.hypothesis(wins[0][0], is_finding=True),
                     Span(f" is clearly ahead on {wins[0][1]} of the four criteria{rest}."),
                 ]

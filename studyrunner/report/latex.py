@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -35,6 +36,7 @@ _LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True))  # fmt: skip
 
 
+@functools.lru_cache(maxsize=65536)
 def _character(character: str) -> str:
     if character in _TEXT:
         return _TEXT[character]
@@ -64,12 +66,14 @@ def _accented(letters: str) -> str:
     return written
 
 
+@functools.lru_cache(maxsize=65536)
 def escaped(text: str) -> str:
     """The text for pdflatex's standard fonts: Greek and symbols as mathematics, and nothing as a command."""
     clusters = re.findall(r"(?s).[\u0300-\u036f]*", text)
     return "".join(_accented(one) if len(one) > 1 else _character(one) for one in clusters)
 
 
+@functools.lru_cache(maxsize=65536)
 def _width(text: str) -> float:
     """In points of 10-point Computer Modern, erring on the wide side."""
 

@@ -198,7 +198,7 @@ class Paper:
 
     def _skill_table(self) -> ShownTable | None:
         found = self.report.results.skills
-        return self.exhibits.table("skill", skills.table(found), self.words) if found else None
+        return self.exhibits.table("skill", skills.table(self.report.results), self.words) if found else None
 
     def _claims_table(self) -> ShownTable | None:
         found = self.report.results.claims

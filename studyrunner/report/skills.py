@@ -10,7 +10,7 @@ from studyrunner.grouping import grouped
 from studyrunner.report import text
 from studyrunner.report.words import Words
 from studyrunner.results.figures import REFERENCE, Panel, Series
-from studyrunner.results.records import Estimate, Skill, Table, Where
+from studyrunner.results.records import Estimate, Results, Skill, Table, Where
 from studyrunner.results.runs import named, shown
 from studyrunner.results.skills import BASELINES, TIE
 
@@ -23,8 +23,9 @@ def swept(where: Where) -> Where:
     return {key: value for key, value in where.items() if key != "model"}
 
 
-def table(skills: Sequence[Skill]) -> Table:
+def table(results: Results) -> Table:
     """A row for each model."""
+    skills, positions = results.skills, "the whole" if results.format == 1 else "the second half of the"
     rows: list[list[str | Estimate]] = [
         [
             named(one.where),
@@ -40,7 +41,7 @@ def table(skills: Sequence[Skill]) -> Table:
     return Table(
         name="skill",
         title="How well each model predicts its test split",
-        caption="Look for a ratio far below 1. Near 1 or above, a plain rule predicts as well as the model. Errors are over the second half of the context.",
+        caption=f"Look for a ratio far below 1. Near 1 or above, a plain rule predicts as well as the model. Errors are over {positions} context.",
         columns=columns[:count],
         rows=[row[:count] for row in rows],
     )
@@ -59,6 +60,17 @@ def in_words(skill: Skill) -> str:
     if ratio == 0:
         return "predicts without error"
     return f"predicts with {text.factor(1 / ratio)} times less error than {baseline}"
+
+
+def in_brief(skill: Skill, is_trained_on_noise: bool) -> str:
+    """The same in fewer words, for an answer about many models."""
+    ratio = skill.ratio.value
+    if skill.worse and ratio and ratio < 1e6:
+        noise = "; it was trained with noise" if is_trained_on_noise else ""
+        return (
+            f"predicts worse than {BASELINES[skill.baseline]} ({text.factor(ratio)} times the error{noise})"
+        )
+    return in_words(skill).replace(f" ({BASELINES[skill.baseline]})", "")
 
 
 def sweep_in_words(skills: Sequence[Skill], words: Words) -> str:

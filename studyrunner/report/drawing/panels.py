@@ -35,6 +35,8 @@ def plot(axes: Any, panel: Panel, styles: Styles, scale: Scale) -> None:
         axes.add_artist(
             Line2D(*across, color="#e4e7ea", linewidth=1, zorder=0, transform=axes.get_yaxis_transform())
         )
+    if not panel.cells and not panel.series:
+        axes.text(0.5, 0.5, "no value can be drawn", ha="center", color="#56606b", transform=axes.transAxes)
     bars = sum(one.kind == "bars" for one in panel.series)
     for series, style in zip(panel.series, looks(panel, styles), strict=True):
         x, y, low, high = (
