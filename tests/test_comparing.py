@@ -83,6 +83,12 @@ def test_a_pairing_that_cannot_be_meant_is_refused(pair, message):
         studyrunner.compare(saved(orbit(), "orbit"), saved(swing(), "swing"), pair=[pair])
 
 
+def test_a_summary_stays_short_however_many_hypotheses_are_used():
+    made = report(verdicts=[verdict("m", f"h{index}", "used") for index in range(9)])
+    summary = studyrunner.compare(saved(made, "a"), saved(made, "b")).summary
+    assert len(summary) == 5 and answer.plain(summary[-1]).startswith("5 more are used")
+
+
 def test_criteria_and_a_sweeps_verdicts_stand_side_by_side():
     found = studyrunner.compare(
         saved(sweep("a"), "x/r"),

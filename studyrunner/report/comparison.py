@@ -21,6 +21,8 @@ from studyrunner.results.figures import Figure
 from studyrunner.results.records import Table
 from studyrunner.results.runs import named
 
+MAX_NAMED = 5  # hypotheses with a sentence each in the summary
+
 
 def _empty(name: str, title: str, heads: list[str], caption: str) -> Table:
     return Table(name=name, title=title, caption=caption, columns=heads, rows=[])
@@ -118,6 +120,15 @@ class Comparison:
                 sentences.append([Span(name, "finding"), Span(f" is {self._where_used(same)}.")])
             else:
                 unused.append(Span.hypothesis(name).text)
+        if len(sentences) > MAX_NAMED:
+            more = len(sentences) - MAX_NAMED + 1
+            sentences[MAX_NAMED - 1 :] = [
+                [
+                    Span(f"{more} more are used somewhere: see "),
+                    Span("the verdicts", href="#table-verdicts"),
+                    Span("."),
+                ]
+            ]
         if unused:
             sentences.append(
                 [Span(f"No model in these studies is shown to use {text.listed(unused, last='or')}.")]
