@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import studyrunner
+from studyrunner.report.describe import system_section
 from studyrunner.report.drawing.colours import Scale
 from studyrunner.report.drawing.figure import draw
 from studyrunner.report.drawing.tiles import Drawing, Job
@@ -28,6 +29,7 @@ from studyrunner.report.spreadsheet import as_csv
 from studyrunner.report.words import Words
 from studyrunner.results.figures import Figure, Panel, line, points
 from studyrunner.results.records import Estimate, Table
+from tests.helpers import study
 from tests.made_up import curve, metric, report, saved
 
 
@@ -74,6 +76,15 @@ def test_equations_get_fractions_greek_and_matrices_and_text_stays_text():
     assert (
         len(tree(typeset("x = " + " + ".join(["a * b"] * 20)))) > 10
     )  # pieces, between which a line can break
+
+
+def test_a_systems_noise_and_burn_in_are_shown_once():
+    sets = ["linear=null", "ode={x: v, v: -x}", "diffusion={v: 0.5}", "burn_in=2"]
+    system = study(*(f"systems.spring.{one}" for one in sets)).systems["spring"]
+    rows = system_section("spring", system, {}).tables[0].rows
+    assert [row for row in rows if "burn-in" in row[0]] == [["burn-in time", "2"]]
+    (noisy,) = (row[1] for row in rows if "dW" in row[1])
+    assert "".join(tree(typeset(noisy)).itertext()) == "dv=(−x)dt+0.5dWv"
 
 
 VALUE = Estimate(value=-1.234e-5, ci=(-2.345e-5, -1.111e-6))

@@ -64,6 +64,7 @@ def _system_parts(system: System) -> list[tuple[str, list[str]]]:
         ("initial state", _equations(system.state, "{}" if system.burn_in else "{}(0)")),
         ("inputs", _equations(system.inputs)),
         ("dynamics", dynamics),
+        ("burn-in time", _if_given(system.burn_in)),
         ("recordings", _if_given(system.data and system.data.path)),
         ("resampled every", _if_given(system.data and system.data.resample)),
         ("quantities", _equations(system.quantities)),
