@@ -75,7 +75,7 @@ def gaussian_mean(query, keys, values, width):
 def test_a_recursion_is_the_kalman_filter():
     run, obs = predictor(None, text=SPIRAL)
     out = run(obs)
-    for index, a in enumerate(run.samples.world["A"][:, 0].numpy()):
+    for index, a in enumerate(run.samples.system_scope["A"][:, 0].numpy()):
         beliefs = kalman(obs[index, :, 0].numpy(), a)
         assert np.allclose(out.intermediates["belief"][index], beliefs, 0, 1e-12)
         assert np.allclose(out.prediction[index, :, 0], beliefs @ a[0], 0, 1e-12)

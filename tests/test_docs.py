@@ -36,7 +36,7 @@ def follow(page, folder=ROOT / "docs"):
 
 def test_the_tutorial():
     follow("tutorial.md")
-    verdicts = [ruling["verdict"] for ruling in read_json("reports/swing/results.json")["verdicts"]]
+    verdicts = [verdict["verdict"] for verdict in read_json("reports/swing/results.json")["verdicts"]]
     assert verdicts[0] == "used" != verdicts[1]
     metrics = read_json("reports/swing/results.json")["metrics"]
     assert [m["value"] for m in metrics if m["metric"] == "coefficient"] == pytest.approx(

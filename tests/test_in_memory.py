@@ -25,7 +25,7 @@ from studyrunner.api.live import write_module
 from studyrunner.engine.graph import Graph
 from studyrunner.engine.simulate import trajectories
 from studyrunner.errors import InputError, StepError
-from studyrunner.models.reloading import check_model
+from studyrunner.models.reloading import check_network
 from studyrunner.models.training.trainer import initial
 from tests.helpers import ROOT, SPRING, computed, study
 
@@ -316,6 +316,6 @@ def test_a_hugging_face_gpt2_is_a_live_module_with_a_few_lines_of_glue():
     given = as_dict(architecture={"type": "python", "module": module, "sites": list(sites)})
     step, before = graph(given).trainings["m", 1], keys(given)
     network = initial(step.model.spec, data := trajectories(step.data), 1)
-    check_model(network, data, 1)
+    check_network(network, data, 1)
     torch.testing.assert_close(network(x.double()).float(), module.eval()(x))
     assert keys(given) == before

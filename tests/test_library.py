@@ -79,7 +79,7 @@ def test_each_integrator_misses_by_its_power_of_the_step(name, order):
 
 def test_verlet_on_positions_alone_is_the_usual_formula():
     run = predictor("verlet", "systems.spring.observe=[x]", "systems.spring.ode.v=-k * sin(x)")
-    obs, k = run.samples.obs, run.samples.world["k"]
+    obs, k = run.samples.obs, run.samples.system_scope["k"]
     assert torch.allclose(
         predicted(run)[:, 0], 2 * obs[:, -1] - obs[:, -2] - 0.09 * k * obs[:, -1].sin(), 0, 1e-9
     )
@@ -89,7 +89,7 @@ def test_given_parameters_give_the_step_of_that_other_world():
     run = predictor("exact_flow", *LINEAR, "systems.spring.dt=uniform(0.1, 0.4)")
     samples = run.samples
     own = run(samples.obs).intermediates["parameters"]
-    donors = {name: samples.world[name].flip(0).numpy() for name in ("k", "dt")}
+    donors = {name: samples.system_scope[name].flip(0).numpy() for name in ("k", "dt")}
     wanted = next_observation(samples.data, samples.rows, samples.steps, donors)
     assert np.allclose(run(samples.obs, given={"parameters": own.flip(0)}, last=True).prediction, wanted)
     assert not np.allclose(samples.target, wanted, atol=0.01)

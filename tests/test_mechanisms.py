@@ -140,12 +140,12 @@ def test_no_hypothesis_beats_its_controls_in_untrained_networks():
 def test_the_other_world_steps_from_the_true_state_and_keeps_other_draws():
     sets = ("systems.spring.dt=uniform(0, 1 / omega)",)
     ode = ("systems.spring.linear=null", "systems.spring.ode={x: v, v: -omega^2 * x}")
-    for world in (data(*sets), data(*sets, *ode)):
+    for simulated in (data(*sets), data(*sets, *ode)):
         rows, steps = np.arange(9), np.tile([3, 7], (9, 1))
-        now = world.scope(rows, steps)
+        now = simulated.scope(rows, steps)
         expected = now(parse("expm([[0, 1], [-25, 0]] * dt) @ obs"))
         np.testing.assert_allclose(
-            next_observation(world, rows, steps, {"omega": np.full((1, 1), 5.0)}), expected, atol=1e-9
+            next_observation(simulated, rows, steps, {"omega": np.full((1, 1), 5.0)}), expected, atol=1e-9
         )
 
 

@@ -61,7 +61,7 @@ def test_a_block_agrees_with_torchs_encoder_layer():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("feed", ["observe=[x, v]", "tokens=[x, v]"])
 def test_architectures_are_causal_and_fire_their_declared_sites(architecture, feed):
-    predict = ["systems.spring.predict=[x, v]"] * feed.startswith("tokens")
+    predict = ["systems.spring.predict=[x, v]"] if feed.startswith("tokens") else []
     model, seen = network(f"models.small.architecture={architecture}", f"systems.spring.{feed}", *predict), {}
     check_causal(model, obs())
     full = model(obs(), Pass(lambda site, value: seen.setdefault(site, value)))

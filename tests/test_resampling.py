@@ -20,8 +20,8 @@ def test_the_interval_of_fixed_weights_covers_the_truth():
     subject, options = prepared(analysis, *PLANTED, core=Planted())
     subject.network.model = subject.network.model.model_copy(update={"training": None, "weights": "fixed"})
     covered = []
-    for trial in range(150):
-        subject.splits["test"] = simulate(f"trial {trial}", subject.trained.train.system, "test", 60)
+    for repeat in range(150):
+        subject.splits["test"] = simulate(f"trial {repeat}", subject.trained.train.system, "test", 60)
         low, high = metrics(subject, options)["m"].ci
         covered.append(low < 2 < high)
     assert 0.9 <= np.mean(covered) < 1

@@ -108,11 +108,11 @@ def test_only_changes_are_listed():
 
 def test_a_flip_is_shown_although_its_number_barely_moved():
     def side(value, verdict):
-        ruling = VerdictResult(
+        verdict = VerdictResult(
             analysis="v", where={"hypothesis": "h"}, verdict=verdict, sentence="", per_seed={}
         )
         return report(
-            claims=[judge("c", Claim(value="a.m()", above=1), [measured([value])])], verdicts=[ruling]
+            claims=[judge("c", Claim(value="a.m()", above=1), [measured([value])])], verdicts=[verdict]
         )
 
     difference = compare(side(1.0001, "used"), side(0.9999, "absent"))

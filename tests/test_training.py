@@ -120,10 +120,9 @@ def test_a_replayed_step_is_the_unrecorded_step_at_any_shape(drawn):
 
     width, heads = pick((1, 1), (2, 2), (3, 1), (6, 3), (40, 1))
     kind, activation = pick("transformer", "transformer", "mlp", "gru"), pick(*ACTIVATIONS)
-    more = f"bias: {pick('true', 'false')}, activation: {activation}," * (kind != "gru")
-    more += f" heads: {heads}, norm: {pick('layer', 'none') if width > 2 else 'none'}" * (
-        kind == "transformer"
-    )
+    more = "" if kind == "gru" else f"bias: {pick('true', 'false')}, activation: {activation},"
+    if kind == "transformer":
+        more += f" heads: {heads}, norm: {pick('layer', 'none') if width > 2 else 'none'}"
     sets = (
         f"models.small.architecture={{type: {kind}, layers: {pick(1, 2)}, width: {width}, {more}}}",
         f"models.small.context={pick(1, 2, 5, 8)}",
@@ -146,7 +145,7 @@ def test_a_replayed_step_is_the_unrecorded_step_at_any_shape(drawn):
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=1, max_size=25))
-def test_a_tape_gives_what_its_function_gives_for_new_inputs(program):
+def test_a_trace_gives_what_its_function_gives_for_new_inputs(program):
     operations = [
         torch.add, torch.mul, torch.mm, lambda a, b: a.T, lambda a, b: (a - b.T).tanh(), lambda a, b: a.clone().add_(b),
         lambda a, b: a[:1].expand(3, 3) * b, lambda a, b: torch.addmm(a[0], a, b, alpha=0.5), lambda a, b: a.sort().values,
@@ -184,7 +183,7 @@ def test_a_product_in_pieces_is_the_whole_product_of_the_current_values(shape, t
 
 
 @pytest.mark.parametrize("function", [lambda: torch.rand(2), lambda: torch.ones(2).sum().item()])
-def test_a_tape_refuses_chance_and_values_read_by_python(function):
+def test_a_trace_refuses_chance_and_values_read_by_python(function):
     with pytest.raises(ValueError, match="cannot be replayed"):
         trace.record(function)
 

@@ -25,7 +25,7 @@ def keys(declared, skip=()):
             default = (
                 "required" if field.is_required() else "" if empty else f"`{str(field.default).lower()}`"
             )
-            among = f" One of {', '.join(choices)}." * bool(choices)
+            among = f" One of {', '.join(choices)}." if choices else ""
             rows.append(f"| `{field.alias or name}` | {default} | {field.description}{among} |")
     return ["| key | default | meaning |", "|---|---|---|", *rows, ""] if rows else []
 
@@ -55,7 +55,8 @@ def reference():
             f"| `{metric}` | {', '.join(m.coordinates)} | {m.doc} |"
             for metric, m in declared.declared.items()
         ]
-        lines += ["| metric | coordinates | meaning |", "|---|---|---|", *rows, ""] * bool(rows)
+        if rows:
+            lines += ["| metric | coordinates | meaning |", "|---|---|---|", *rows, ""]
     lines += ["### `plots`", "", *keys(Plot), "## Functions", "", "| function | meaning |", "|---|---|"]
     return "\n".join(
         [*lines, *(f"| `{function.usage}` | {function.doc} |" for function in FUNCTIONS.values()), ""]

@@ -35,7 +35,8 @@ def main():
     cells, peaks = {}, []
     for size, factor in SIZES.items():
         by_cli, by_api = (Path(f"{size}-{route}") for route in ("cli", "api"))
-        by_cli.mkdir(), by_api.mkdir()
+        by_cli.mkdir()
+        by_api.mkdir()
         for title, (arguments, call) in calls(sized(factor)).items():
             with contextlib.chdir(by_cli):
                 times = [cli(*arguments)]

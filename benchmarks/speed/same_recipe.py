@@ -74,7 +74,7 @@ def _flops(model):
     """Of the matrix products in a step, forward and back. Unsupervised positions of the last block are left out."""
     a, context = model.architecture, model.context
     after_qkv = 9 * a.width**2 + 2 * a.width * context
-    blocks = a.layers - (1 - 1 / context) * model.last_only
+    blocks = a.layers - (1 - 1 / context) if model.last_only else a.layers
     return 6 * model.batch * context * (a.layers * 3 * a.width**2 + blocks * after_qkv)
 
 

@@ -1,4 +1,4 @@
-"""Writing other parameters into a site, and scoring against that other world."""
+"""Writing other parameters into a site, and scoring against that counterfactual."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from studyrunner.systems.counterfactuals import next_observation
 
 
 def analyse(subject: Subject, options: Intervene) -> Findings:
-    """For each hypothesis, the errors against the other world with the edit, without it, and with its control."""
+    """For each hypothesis, the errors against the counterfactual with the edit, without it, and with its control."""
     samples = subject.samples(options)
     held_out, sites = samples.only(TEST), [options.site] if options.site else subject.network.layer_sites
     # The filter says where the edit is scored. The edit itself is made, and so fitted, everywhere.
@@ -27,7 +27,7 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
     reverse = Reverse(everywhere, targets.values, sites)
     changes = {name: held_out.scope(expr).numpy() for name, expr in options.set.items()}
     for name, value in changes.items():
-        if value.shape[1] > 1 or value.shape[2:] != held_out.world[name].shape[2:]:
+        if value.shape[1] > 1 or value.shape[2:] != held_out.system_scope[name].shape[2:]:
             raise StepError(
                 f"must be shaped like {name}, and constant along a trajectory", options.set[name].text
             )
@@ -37,7 +37,8 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
     def error(pred: Tensor) -> float:
         return held_out.average(held_out.error(pred, target))
 
-    worlds = [targets.under(intermediates(held_out, world), held_out) for world in (changes, {})]
+    # The edit's values, and then its control's.
+    written = [targets.under(intermediates(held_out, given), held_out) for given in (changes, {})]
     findings = Findings(notes=targets.notes)
     for hypothesis in subject.hypotheses:
         where, columns = about(hypothesis), targets.independent(hypothesis.label)
@@ -49,7 +50,7 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
         probes, explained = reverse.probes(columns)
         site, probe = sites[explained.site], probes[explained.site]
         preds = [
-            held_out.predict({site: replacement(probe(y[..., columns]), held_out.complete)}) for y in worlds
+            held_out.predict({site: replacement(probe(y[..., columns]), held_out.complete)}) for y in written
         ]
         findings.add("mse", error(preds[0]), **where)
         findings.add("mse_control", error(preds[1]), **where)

@@ -75,10 +75,8 @@ def analyse(subject: Subject, options: LinearMap) -> Findings:
 
 def _by_lag(findings: Findings, maps: Tensor, true: Tensor) -> None:
     frozen, jacobian, scores = isotropic(maps), isotropic(true), np.median(rotation_score(maps), 0)
-    lags, no_rotation = (
-        np.arange(len(scores)),
-        "the map is a multiple of the identity, with nothing left to rotate",
-    )
+    lags = np.arange(len(scores))
+    no_rotation = "the map is a multiple of the identity, with nothing left to rotate"
     for lag, score in enumerate(scores):
         findings.add("isotropic", frozen[:, lag].mean(), lag=lag)
         findings.add("jacobian_isotropic", jacobian[:, lag].mean(), lag=lag)

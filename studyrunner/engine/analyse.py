@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from studyrunner.analyses.sampling.subject import Subject
     from studyrunner.analyses.sampling.trained import Trained
 
-DRY_WINDOWS = 96  # that an analysis draws in a dry run
-
 
 @dataclass(frozen=True, eq=False)
 class Analyse(Step):
@@ -114,7 +112,7 @@ class Analyse(Step):
         subject, options = replace(self.subject(inputs), dry_run=True), self.analysis.spec
         from studyrunner.analyses.apply import analyse, passes, summarise
         from studyrunner.analyses.sampling.activations import CACHE_BYTES
-        from studyrunner.analyses.sampling.subject import POINTS
+        from studyrunner.analyses.sampling.subject import DRY_WINDOWS, POINTS
 
         began = time.perf_counter()
         findings = analyse(subject, options)

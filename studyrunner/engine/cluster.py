@@ -156,9 +156,8 @@ class Cluster(Pool):
         if self._at_work:
             self._last_usable, self._next_reminder = time.monotonic(), 0.0
         else:
-            self._demand = self._client.submit(
-                int, pure=False
-            )  # an adaptive cluster starts workers only for work
+            # An adaptive cluster starts workers only for work.
+            self._demand = self._client.submit(int, pure=False)
             self._keep_waiting(paused=len(fit), unfit=len(workers) - len(fit))
 
     @property

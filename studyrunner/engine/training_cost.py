@@ -12,7 +12,7 @@ from studyrunner.engine.groups import Member, slots
 from studyrunner.engine.step import BASE_BYTES, Cost
 from studyrunner.errors import StepError
 from studyrunner.models.network import Network
-from studyrunner.models.reloading import check_model, pack, unpack
+from studyrunner.models.reloading import check_network, pack, unpack
 from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import ROUND, Learner
 from studyrunner.models.training.stacking import Objective
@@ -68,7 +68,7 @@ def checked_network(step: Member, data: Trajectories) -> Network:
     model = step.model.spec
     _refuse_large_weights(model, data)
     network = initial(model, data, step.seed)
-    check_model(network, data, step.seed)
+    check_network(network, data, step.seed)
     network.core.to(step.device)
     return network
 

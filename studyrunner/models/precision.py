@@ -31,6 +31,11 @@ def rounding(module: nn.Module) -> float:
     return max(torch.finfo(dtype).eps for dtype in {torch.float32, *dtypes})
 
 
+def as_real(tensor: Tensor) -> Tensor:
+    """A complex tensor as pairs of reals, along one more axis; any other as it is."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
 def agree(expected: Tensor, found: Tensor, tolerance: float) -> bool:
     """Whether two outputs differ by at most this share of the largest finite value."""
     largest = float(expected.nan_to_num(0, 0, 0).abs().max())

@@ -59,7 +59,7 @@ def unpack(model: Model, train: Trajectories, seed: int, arrays: Mapping[str, np
     return network
 
 
-def check_model(network: Network, train: Trajectories, seed: int) -> None:
+def check_network(network: Network, train: Trajectories, seed: int) -> None:
     """Refuse a user's model, as it is before training, if analyses of it could not be trusted."""
     model = network.model
     if model.architecture.native:

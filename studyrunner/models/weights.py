@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from studyrunner.errors import StepError
 from studyrunner.models.checkpoints import StateDict, load_best, read_pickle, state_dicts
 from studyrunner.models.network import Network
+from studyrunner.models.precision import as_real
 from studyrunner.spec.models import Constants
 
 FORMAT = "1"
@@ -55,11 +56,6 @@ def _loose_tensors(module: nn.Module) -> StateDict:
     return dict(walk(module, f"{LOOSE}core"))
 
 
-def _real(tensor: Tensor) -> Tensor:
-    """A complex tensor as pairs of reals, along one more axis."""
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
-
-
 def _like(stored: Tensor, own: Any) -> Tensor:
     """A stored tensor as complex or sparse, if the module's own is."""
     if not isinstance(own, Tensor):
@@ -73,7 +69,7 @@ def _tensors(network: Network) -> StateDict:
     """The core's tensors under `core.`, the normalisation beside them, and loose ones: real, dense, on the CPU."""
     held = network.state_dict() | _loose_tensors(network.core)
     return {
-        name: _real(value.detach().to_dense()).cpu()
+        name: as_real(value.detach().to_dense()).cpu()
         for name, value in held.items()
         if isinstance(value, Tensor)
     }
@@ -87,7 +83,7 @@ def _restore(network: Network, tensors: Mapping[str, Tensor], source: str) -> No
     load_best(network, {"": state}, source)
     for name, tensor in _loose_tensors(network.core).items():
         # One that a forward pass made or resized is a cache, and the model makes it again.
-        if name in tensors and tensors[name].shape == _real(tensor).shape:
+        if name in tensors and tensors[name].shape == as_real(tensor).shape:
             stored = _like(tensors[name], tensor).to(tensor)
             if not torch.equal(stored, tensor):  # a constant may be a view that cannot be written
                 tensor.detach().copy_(stored)

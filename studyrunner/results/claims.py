@@ -18,9 +18,8 @@ from studyrunner.spec.study import Claim
 
 M = TypeVar("M", bound=Measured)
 NOT_RESAMPLED = "the seeds share the data, which could not be resampled, so the interval covers training only"
-Cited = dict[
-    tuple[Any, ...], list[SampledMetric]
-]  # by (analysis, metric, coordinates), as the claim writes them
+# By (analysis, metric, coordinates), as the claim writes them.
+Cited = dict[tuple[Any, ...], list[SampledMetric]]
 
 
 def at_coordinates(values: list[M], where: dict[str, Any]) -> list[M]:

@@ -74,9 +74,8 @@ def _over_seeds(seeds: list[SeedResult]) -> Iterator[SampledMetric]:
 
 def _sampling(declared: Metric, identity: Identity, seeds: list[SeedResult]) -> Sampling:
     sampling = Sampling(range=declared.range, fixed=all(result.fixed for result in seeds))
-    if (
-        declared.range.is_count
-    ):  # a share of seeds is about the seeds, and a jackknife cannot follow its jumps
+    # A share of seeds is about the seeds, and a jackknife cannot follow its jumps.
+    if declared.range.is_count:
         return sampling
     trials = min(result.findings.trials for result in seeds)
     if trials and not declared.range.step and math.isfinite(declared.range.width):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from studyrunner.errors import StepError, suggest
-from studyrunner.spec.imports import Snapshot
+from studyrunner.spec.imports import CodeSnapshot
 from studyrunner.spec.loading import import_from
 
 # A report folder keeps the files that its study.yaml names in this folder, with this list of them.
@@ -26,7 +26,7 @@ class File:
     path: Path
     digest: str
     name: str = ""
-    code: Snapshot | None = field(default=None, repr=False, compare=False)
+    code: CodeSnapshot | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.path.name}{self.name and ':'}{self.name} (sha256 {self.digest[:16]})"
@@ -37,7 +37,7 @@ class File:
         return cls(path, _checksum(path, _stamp(path)))
 
     @classmethod
-    def of_code(cls, path: Path, name: str, code: Snapshot) -> Self:
+    def of_code(cls, path: Path, name: str, code: CodeSnapshot) -> Self:
         """One name in the main module of `code`."""
         return cls(path, code.digest(), name, code)
 

@@ -45,7 +45,7 @@ _synopsis = functools.lru_cache(maxsize=1024)(synopsis_of)
 
 
 @dataclass
-class Snapshot:
+class CodeSnapshot:
     """Workers run these bytes, whatever has become of the files since.
 
     `main` names the module that the study takes something from, and `folders` is where its imports are
@@ -67,33 +67,33 @@ class Snapshot:
         return hashlib.sha256(repr((parts, sorted(self.libraries.items()))).encode()).hexdigest()
 
 
-def snapshot_of_file(path: Path, trusted: bool, also: Sequence[str] = ()) -> Snapshot:
+def snapshot_of_file(path: Path, trusted: bool, also: Sequence[str] = ()) -> CodeSnapshot:
     """The file, the modules named in `also`, and what they import. Nothing runs unless it is `trusted`."""
     source = path.read_bytes()
     _synopsis(source, str(path))  # raises SyntaxError
     main = f"studyrunner_user_{hashlib.sha256(os.fsencode(path) + source).hexdigest()[:16]}"
-    collector = _Collector(Snapshot(main, [str(path.parent)]), trusted)
+    collector = _Collector(CodeSnapshot(main, [str(path.parent)]), trusted)
     collector.add(main, Module(path, source))
     return collector.follow(also)
 
 
-def snapshot_of_installed(module: str, also: Sequence[str] = ()) -> Snapshot:
+def snapshot_of_installed(module: str, also: Sequence[str] = ()) -> CodeSnapshot:
     """An installed plug-in's module, those in `also`, and what they import. Its own package counts as the user's."""
-    return _Collector(Snapshot(module, []), True).follow([module, *also])
+    return _Collector(CodeSnapshot(module, []), True).follow([module, *also])
 
 
-def snapshot_of_imports(names: Sequence[str]) -> Snapshot:
+def snapshot_of_imports(names: Sequence[str]) -> CodeSnapshot:
     """What importing these names leads to. It has no main module."""
-    return _Collector(Snapshot("", []), False).follow(names)
+    return _Collector(CodeSnapshot("", []), False).follow(names)
 
 
 class _Collector:
-    def __init__(self, snapshot: Snapshot, trusted: bool) -> None:
+    def __init__(self, snapshot: CodeSnapshot, trusted: bool) -> None:
         self.snapshot, self.trusted = snapshot, trusted
         self.waiting: list[str] = []
         importlib.invalidate_caches()
 
-    def follow(self, names: Sequence[str]) -> Snapshot:
+    def follow(self, names: Sequence[str]) -> CodeSnapshot:
         self.waiting += names
         while self.waiting:
             name = self.waiting.pop()

@@ -17,11 +17,11 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from studyrunner.errors import StepError
-from studyrunner.spec.imports import BorrowedFolder, Module, Snapshot, SnapshotFinder, own_path
+from studyrunner.spec.imports import BorrowedFolder, CodeSnapshot, Module, SnapshotFinder, own_path
 from studyrunner.spec.source import library_release
 
 
-def import_from(snapshot: Snapshot, name: str) -> ModuleType:
+def import_from(snapshot: CodeSnapshot, name: str) -> ModuleType:
     """The module `name`, as the snapshot's code sees it."""
     namespace = (
         next((known for known in _Namespace.known if known.agrees_with(snapshot)), None) or _Namespace()
@@ -44,14 +44,14 @@ class _Namespace(SnapshotFinder):
         self.loaded: dict[str, ModuleType] = {}
         self.known.append(self)
 
-    def agrees_with(self, snapshot: Snapshot) -> bool:
+    def agrees_with(self, snapshot: CodeSnapshot) -> bool:
         return (
             all(self.modules.get(name, module) == module for name, module in snapshot.modules.items())
             and self.modules.keys().isdisjoint(snapshot.libraries)
             and self.libraries.keys().isdisjoint(snapshot.modules)
         )
 
-    def include(self, snapshot: Snapshot) -> None:
+    def include(self, snapshot: CodeSnapshot) -> None:
         if (
             snapshot.modules.keys() <= self.modules.keys()
             and snapshot.libraries.items() <= self.libraries.items()

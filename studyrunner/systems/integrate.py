@@ -16,7 +16,7 @@ from studyrunner.systems.formulas import EPSILON
 from studyrunner.systems.history import History
 from studyrunner.systems.paths import FRACTIONS, Path
 from studyrunner.systems.sliding import Flow
-from studyrunner.systems.solvers import NUDGE, DormandPrince, Radau, Solver, Step, fastest_rate
+from studyrunner.systems.solvers import NUDGE, DormandPrince, Radau, Solver, SolverStep, fastest_rate
 from studyrunner.systems.switching import Switches
 
 EXPLICIT, IMPLICIT = DormandPrince(), Radau()
@@ -56,7 +56,7 @@ class _Attempt:
     y: np.ndarray
     h: np.ndarray
     flow: Flow
-    step: Step
+    step: SolverStep
     magnitude: np.ndarray  # of each entry
     accepted: np.ndarray
     next_size: np.ndarray

@@ -16,7 +16,7 @@ NUDGE = 1e-7  # of each entry's magnitude, for a derivative by differences
 
 
 @dataclass(frozen=True)
-class Step:
+class SolverStep:
     """One attempted step."""
 
     end: np.ndarray  # the state after it
@@ -34,10 +34,12 @@ class Solver(Protocol):
     error_order: ClassVar[int]  # the estimate of one step's error falls as h^error_order
     tolerance: ClassVar[float]  # for that estimate, relative to each entry's magnitude
 
-    def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
+    def step(
+        self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray
+    ) -> SolverStep:
         """The step from `t` to `t + h`. `scale` is the error that each entry of `y` can afford."""
 
-    def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
+    def error(self, step: SolverStep, scale: np.ndarray) -> np.ndarray:
         """Each trajectory's error in its worst entry, in units of `scale`."""
 
 
@@ -78,7 +80,9 @@ class DormandPrince:
         -0.022355307863886294])
     # fmt: on
 
-    def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
+    def step(
+        self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray
+    ) -> SolverStep:
         """The step from `t` to `t + h`, with error estimates of fifth and third order."""
         slopes = np.empty((len(self.c), *y.shape))
 
@@ -90,9 +94,11 @@ class DormandPrince:
         slopes[0] = f(t, y)
         for stage, (c, a) in enumerate(zip(self.c[1:], self.a, strict=True), 1):
             slopes[stage] = f(t + c * h, y + change(a))
-        return Step(y + change(self.b), slopes[0], np.stack([change(self.e5), change(self.b - self.b3)]), h)
+        return SolverStep(
+            y + change(self.b), slopes[0], np.stack([change(self.e5), change(self.b - self.b3)]), h
+        )
 
-    def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
+    def error(self, step: SolverStep, scale: np.ndarray) -> np.ndarray:
         """The ratio of the two estimates extrapolates the finer one to the method's own order."""
         fifth, third = np.abs(step.errors / scale).max(1)
         return fifth * (fifth / (np.hypot(fifth, 0.1 * third) + 1e-300))
@@ -123,7 +129,9 @@ class Radau:
         self.gamma = self.eigenvalues[0].real
         self.e = np.linalg.solve(self.a.T, np.linalg.solve(vandermonde.T, -self.gamma * (powers == 0)))
 
-    def step(self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray) -> Step:
+    def step(
+        self, f: Derivative, t: np.ndarray, y: np.ndarray, h: np.ndarray, scale: np.ndarray
+    ) -> SolverStep:
         """The step from `t` to `t + h`. Its errors are the method's, and what Newton's iteration left."""
         slope, magnitude = f(t, y), scale / self.tolerance
         # In units of each entry's magnitude, so that pivoting does not depend on the user's units.
@@ -155,9 +163,9 @@ class Radau:
         raw = (self.gamma * h * slope + np.tensordot(self.e, z, 1)) / magnitude
         estimate = np.einsum("ijn,jn->in", inverse[0].real, raw) * magnitude
         memory = h / (1 + np.abs(np.einsum("nii->in", scaled)))
-        return Step(y + z[-1], slope, np.stack([estimate, 10 * miss]), memory)
+        return SolverStep(y + z[-1], slope, np.stack([estimate, 10 * miss]), memory)
 
-    def error(self, step: Step, scale: np.ndarray) -> np.ndarray:
+    def error(self, step: SolverStep, scale: np.ndarray) -> np.ndarray:
         """The larger of the two."""
         return np.abs(step.errors / scale).max((0, 1))
 

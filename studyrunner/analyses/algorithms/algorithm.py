@@ -22,16 +22,16 @@ SAME_EVERYWHERE = ("size", "train_mean", "train_std")  # whatever their argument
 
 
 @dataclass(frozen=True)
-class Span:
+class StepSpan:
     """The steps that a value needs, counted from its own. A constant needs none, which is -inf."""
 
     back: float = -math.inf  # how many earlier steps
     ahead: float = -math.inf  # how many later steps
     warmup: float = -math.inf  # how many earlier steps inside the model's window, for recall
 
-    def shifted(self, steps: int) -> Span:
+    def shifted(self, steps: int) -> StepSpan:
         """The span of the same value, taken `steps` later."""
-        return Span(self.back - steps, self.ahead + steps, self.warmup - steps)
+        return StepSpan(self.back - steps, self.ahead + steps, self.warmup - steps)
 
     @property
     def reach(self) -> Reach:
@@ -44,13 +44,13 @@ class Span:
         return int(max(self.back, self.warmup, 0))
 
 
-PRESENT = Span(0, 0)
+PRESENT = StepSpan(0, 0)
 
 
-def widest(spans: Iterable[Span]) -> Span:
+def widest(spans: Iterable[StepSpan]) -> StepSpan:
     """What all of these need together."""
-    spans = [Span(), *spans]
-    return Span(max(s.back for s in spans), max(s.ahead for s in spans), max(s.warmup for s in spans))
+    spans = [StepSpan(), *spans]
+    return StepSpan(max(s.back for s in spans), max(s.ahead for s in spans), max(s.warmup for s in spans))
 
 
 class Algorithm:
@@ -65,7 +65,7 @@ class Algorithm:
         self.drawn = drawn_arguments(data.system, data.split)  # the names behind parameters()
         self._observed = {"obs", *(expr.text for expr in data.system.observed)}
         self._system = data.system.definitions(data.split)
-        self._spans: dict[tuple[str, bool], Span] = {}
+        self._spans: dict[tuple[str, bool], StepSpan] = {}
         # Counts of steps are the same for all samples, so any one sample tells them.
         self._one_sample = data.scope(np.zeros(1, int), np.zeros((1, 1), int))
         self._counts = self._one_sample.within(
@@ -121,7 +121,7 @@ class Algorithm:
         ]
         return Node("call", "concat", (call.args[0], *earlier))
 
-    def span(self, node: Node, local: bool = True) -> Span:
+    def span(self, node: Node, local: bool = True) -> StepSpan:
         """The steps that a part of an expression needs. `local` is whether it sees the hypothesis's names."""
         if node.kind == "name":
             if (key := (node.value, local)) not in self._spans:
@@ -129,7 +129,7 @@ class Algorithm:
             return self._spans[key]
         if node.kind == "call":
             if node.value in SAME_EVERYWHERE:
-                return Span()
+                return StepSpan()
             if node.value == "recall":
                 return self._span_of_recall(node)
             if FUNCTIONS[node.value].kind == "shift":
@@ -137,13 +137,13 @@ class Algorithm:
                 return self.span(node.args[0], local).shifted(steps)
         return widest(self.span(arg, local) for arg in node.args)
 
-    def _span_of_name(self, name: str, local: bool) -> Span:
+    def _span_of_name(self, name: str, local: bool) -> StepSpan:
         if local and (name in self.start or name in self.guesses):
-            return Span()  # memory has a value at every step, and before the first
+            return StepSpan()  # memory has a value at every step, and before the first
         if local and name in self.local:
             return self.span(self.local[name].tree)
         if name == "pi" or name in self.data.system.constants():
-            return Span()
+            return StepSpan()
         if self._is_derived(name):
             return self.span(self._system[name].tree, local=False)
         return PRESENT
@@ -152,19 +152,19 @@ class Algorithm:
         held = name in self._observed or name in self.data.series or name in self.data.constants
         return name in self._system and not held and name not in self.data.system.solution
 
-    def _span_of_recall(self, call: Node) -> Span:
+    def _span_of_recall(self, call: Node) -> StepSpan:
         query = widest([self.span(call.args[0]), self.span(call.args[2])])
         if recalls_training(call):
             return query
         first, delay = self.recallable(call)
-        return Span(query.back, query.ahead, max(query.first, first + delay))
+        return StepSpan(query.back, query.ahead, max(query.first, first + delay))
 
     def recallable(self, call: Node) -> tuple[int, int]:
         """For a `recall` in the window: the first position that it can recall, and how many steps later."""
         stored = widest([self.span(call.args[0]), self.span(call.args[1])])
         return stored.first, max(1, stored.reach[1])
 
-    def span_of(self, exprs: Iterable[Expr | None]) -> Span:
+    def span_of(self, exprs: Iterable[Expr | None]) -> StepSpan:
         """The steps that these expressions need together."""
         return widest(self.span(expr.tree) for expr in exprs if expr)
 

@@ -23,21 +23,21 @@ USELESS = 1e-3  # an error in the same unit, beyond which a result is given up a
 NUDGE = 1e-4  # of dt, for the derivative of the rate
 
 
-class Equations:
-    """The equations under the parameters and the time in `world`. States and observations are flat:
+class DifferentiableEquations:
+    """The equations under the parameters and the time in `scope`. States and observations are flat:
     (sample, time, entry). A random input that is not observed takes its mean."""
 
-    def __init__(self, train: Trajectories, world: Scope) -> None:
+    def __init__(self, train: Trajectories, scope: Scope) -> None:
         self.train, self.system = train, train.system
         self.shapes = {name: train.series[name].shape[1:] for name in self.system.state}
         self.names = [expr.text for expr in self.system.observed]
         self.velocities = hidden_velocities(self.system)
-        self.dt, self.t = world["dt"], world["t"]
+        self.dt, self.t = scope["dt"], scope["t"]
         self.input_means = {
             name: torch.from_numpy(self._some(name).mean(0, keepdims=True))[None]
             for name in self.system.inputs
         }
-        self.fixed = self.input_means | {name: world[name] for name in equation_arguments(self.system)}
+        self.fixed = self.input_means | {name: scope[name] for name in equation_arguments(self.system)}
         self.unit = torch.cat(
             [torch.from_numpy(self._some(name).std(0, keepdims=True)).flatten() for name in self.shapes]
         )

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.algorithms.algorithm import Algorithm, widest
-from studyrunner.analyses.algorithms.equations import Equations, unpacked
+from studyrunner.analyses.algorithms.equations import DifferentiableEquations, unpacked
 from studyrunner.analyses.algorithms.memory import Recursion
 from studyrunner.analyses.algorithms.recall import TrainingSteps, recall_in_window
 from studyrunner.analyses.algorithms.stretches import Stretches, moved
@@ -117,8 +117,8 @@ class _Positions(Scope):
     """A hypothesis's names at a run of positions, over the system's."""
 
     def __init__(self, evaluation: Evaluation, positions: range) -> None:
-        self.world = evaluation.windows.scope(positions)
-        super().__init__(self.world.source, evaluation.algorithm.local, parent=self.world)
+        self.system_scope = evaluation.windows.scope(positions)
+        super().__init__(self.system_scope.source, evaluation.algorithm.local, parent=self.system_scope)
         # Weakly, or all values and their gradients would wait for the cycle collector.
         self.evaluation, self.algorithm, self.positions = (
             weakref.proxy(evaluation),
@@ -145,7 +145,7 @@ class _Positions(Scope):
         if node.value in ("train_mean", "train_std"):
             return self._from_training(node)
         if node.value in EQUATIONS:
-            equations = Equations(self.algorithm.train, self.world)
+            equations = DifferentiableEquations(self.algorithm.train, self.system_scope)
             return getattr(equations, node.value)(*map(self.evaluate, node.args))
         if node.value == "parameters":
             return self._parameters()
@@ -154,7 +154,9 @@ class _Positions(Scope):
         return super().call(node)
 
     def _parameters(self) -> Tensor:
-        return entries(torch, *([self.world[name] for name in self.algorithm.drawn] or [self.number(0)]))
+        return entries(
+            torch, *([self.system_scope[name] for name in self.algorithm.drawn] or [self.number(0)])
+        )
 
     def _with_parameters(self, values: Node, quantity: Node) -> Tensor:
         given, size = entries(torch, self.evaluate(values)), self._parameters().shape[2]
@@ -162,7 +164,7 @@ class _Positions(Scope):
             raise StepError(
                 f"with_parameters: needs as many values as parameters() has, {size}, not {given.shape[2]}"
             )
-        shapes = {name: self.world[name].shape[2:] for name in self.algorithm.drawn}
+        shapes = {name: self.system_scope[name].shape[2:] for name in self.algorithm.drawn}
         windows = self.evaluation.windows
         changes = {**windows.changes, **(unpacked(given, shapes) if shapes else {})}
         other = Evaluation(self.algorithm, replace(windows, changes=changes), self.evaluation.constants)

@@ -65,10 +65,10 @@ def fit_constants(
 def first_guesses(algorithm: Algorithm) -> dict[str, Tensor]:
     """The first guess of each constant, as (1, 1, ...)."""
     first = np.zeros(1, int)
-    evaluation, guesses = (
-        Evaluation(algorithm, Stretches(algorithm.data, first, first, algorithm.context), {}, last=True),
-        {},
+    evaluation = Evaluation(
+        algorithm, Stretches(algorithm.data, first, first, algorithm.context), {}, last=True
     )
+    guesses = {}
     for name, expr in algorithm.guesses.items():
         guesses[name] = evaluation(expr)
         if algorithm.sources([expr]) or not guesses[name].isfinite().all():

@@ -72,7 +72,7 @@ class ModelScores(Record):
 def random_functions(samples: Samples, count: int) -> Tensor:
     """Smooth random functions of the drawn parameters (of the observation, where none are drawn):
     cos(w·z + b) on standardised z, with about one radian of change in a deviation."""
-    scope = samples.world
+    scope = samples.system_scope
     z = torch.cat([samples.full(scope[name]) for name in samples.data.constants or ["obs"]], 2)
     z = ((z - z.mean((0, 1))) / z.std((0, 1))).nan_to_num(0, 0, 0)
     rng = samples.subject.rng("size control")

@@ -13,7 +13,7 @@ from studyrunner.results.findings import Findings
 from studyrunner.results.intervals import correlation
 from studyrunner.results.runs import Run, named
 
-CONSTANT = "the intermediates are constant, so they have no R²"
+CONSTANT_INTERMEDIATES = "the intermediates are constant, so they have no R²"
 
 
 def over_sweep(models: list[Run]) -> Findings:
@@ -35,12 +35,22 @@ def over_sweep(models: list[Run]) -> Findings:
             findings.add(f"intervention_mse{suffix}", errors[best_explained], **where)
         for other, byproduct in zip(everyone, own[best_explained].byproducts, strict=False):
             if other != where:
-                findings.add("byproduct_encoding", byproduct.encoding, CONSTANT, source=named(where), **other)
                 findings.add(
-                    "byproduct_explained", byproduct.explained, CONSTANT, source=named(where), **other
+                    "byproduct_encoding",
+                    byproduct.encoding,
+                    CONSTANT_INTERMEDIATES,
+                    source=named(where),
+                    **other,
+                )
+                findings.add(
+                    "byproduct_explained",
+                    byproduct.explained,
+                    CONSTANT_INTERMEDIATES,
+                    source=named(where),
+                    **other,
                 )
     combined = [model.combined for model in scores]
-    findings.add("explained_combined", combined[_best(combined)].test, CONSTANT)
+    findings.add("explained_combined", combined[_best(combined)].test, CONSTANT_INTERMEDIATES)
     return findings
 
 
@@ -53,5 +63,5 @@ def _add_best(findings: Findings, models: list[HypothesisScores]) -> None:
     varies = any(math.isfinite(model.encoding.test) for model in models)
     for metric in ("encoding", "encoding_control", "explained", "explained_control"):
         scores: list[Selected] = [getattr(model, metric) for model in models]
-        reason = NO_CONTROL if metric == "encoding_control" and varies else CONSTANT
+        reason = NO_CONTROL if metric == "encoding_control" and varies else CONSTANT_INTERMEDIATES
         findings.add(metric, scores[_best(scores)].test, reason, **models[0].where)

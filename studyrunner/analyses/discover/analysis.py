@@ -33,7 +33,7 @@ UNFAITHFUL = 0.5  # one that misses more cannot stand in for a fit that is not i
 ALIKE = 3  # the data does not decide between formulas whose errors on it are within this factor
 MAGNIFICATIONS = (1, 4, 16)  # a larger one tells terms apart better, and hides the small ones
 NOT_IDENTIFIED = "the data cannot tell the best formula from others, and none responds as the model does"
-CONSTANT = "the target is constant"
+CONSTANT_TARGET = "the target is constant"
 
 
 @dataclass(frozen=True)
@@ -224,8 +224,8 @@ def _digits(rows: Rows, coefficients: np.ndarray) -> int:
 def _scores(test: Rows, coefficients: np.ndarray) -> Findings:
     findings, fitted = Findings(), (test.x * coefficients).sum(2)
     with np.errstate(all="ignore"):
-        findings.add("r2", 1 - np.square(test.y - fitted).mean() / test.y.var(0).mean(), CONSTANT)
+        findings.add("r2", 1 - np.square(test.y - fitted).mean() / test.y.var(0).mean(), CONSTANT_TARGET)
         spread = np.median(np.abs(test.y - np.median(test.y, 0)))
-        findings.add("median_error", np.median(np.abs(test.y - fitted)) / spread, CONSTANT)
+        findings.add("median_error", np.median(np.abs(test.y - fitted)) / spread, CONSTANT_TARGET)
     findings.curve("fit", fitted[:PLOTTED_ROWS], test.y[:PLOTTED_ROWS])
     return findings

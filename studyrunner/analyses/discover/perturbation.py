@@ -43,9 +43,8 @@ def perturbed(samples: Samples) -> Samples:
         is_measured = system.data and not system.symbols
         if not is_measured and (values == values.round()).all():
             continue  # a discrete state has no values in between
-        steps = np.delete(
-            np.diff(values, axis=0), data.offsets[1:] - 1, 0
-        )  # not from one trajectory to the next
+        # No step leads from one trajectory to the next.
+        steps = np.delete(np.diff(values, axis=0), data.offsets[1:] - 1, 0)
         size = np.minimum(np.sqrt(np.square(steps).mean(0)), values.std(0)) if len(steps) else values.std(0)
         moved[name] = values + NUDGE * size * rng.standard_normal(values.shape)
     nudged = replace(data, series=data.series | moved)

@@ -56,11 +56,13 @@ def default_terms(samples: Samples) -> list[Expr]:
     terms = [parse(text) for text in general]
     if not data.ahead:  # a step's own targets are among its tokens, and its equations would use them
         return terms
-    own = [entry for term in _Equations(data, samples.context).terms() for entry in _entries(samples, term)]
+    own = [
+        entry for term in _EquationTerms(data, samples.context).terms() for entry in _entries(samples, term)
+    ]
     return terms + _new(samples, terms, own[: max(0, MAX_TERMS - len(terms))])
 
 
-class _Equations:
+class _EquationTerms:
     """A system's equations, multiplied out into terms without their constant factors."""
 
     def __init__(self, data: Trajectories, context: int) -> None:
@@ -148,7 +150,7 @@ def _times(a: Node, b: Node) -> Node:
 
 def _entries(samples: Samples, term: Node) -> list[Expr]:
     """The term if it is a scalar, or else each of its entries."""
-    shape = samples.world(parse(unparse(term))).shape[2:]
+    shape = samples.system_scope(parse(unparse(term))).shape[2:]
     indices = [tuple(Node("number", float(i)) for i in index) for index in np.ndindex(*shape)]
     return [parse(unparse(Node("index", None, (term, *index)) if index else term)) for index in indices]
 

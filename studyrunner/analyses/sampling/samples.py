@@ -51,7 +51,7 @@ class Samples(Windows):
         return Scope(_WithModel(self, pred), definitions).within(self.options.define)
 
     @property
-    def world(self) -> Scope:
+    def system_scope(self) -> Scope:
         """The system's scope, without the analysis's local names."""
         assert self.scope.parent
         return self.scope.parent
@@ -69,7 +69,7 @@ class Samples(Windows):
         ):
             return keep
         # A filter's own reductions run over all samples, as the filter is not yet known.
-        scope = Scope(_WithModel(self, None, filtered=False), self.world.definitions).within(define)
+        scope = Scope(_WithModel(self, None, filtered=False), self.system_scope.definitions).within(define)
         if (test := scope(where)).ndim != 2:
             raise StepError("a filter must be one test, not a vector", where.text)
         return keep if self.subject.dry_run else self.inside(scope.reach(where)) & (test != 0)

@@ -17,6 +17,7 @@ from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Variant
 
 POINTS = 64_000  # by default, at most so many windows times positions
+DRY_WINDOWS = 96  # that an analysis draws in a dry run, at most
 
 
 def about(hypothesis: Variant[Hypothesis]) -> Where:
@@ -44,4 +45,4 @@ class Subject(AnalysisInputs):
         length = context + data.ahead + ahead
         data = in_folds(data, length)
         build: Callable[[Any, Any], Samples] = functools.partial(Samples, self, options, data, context, last)
-        return draw_windows(build, data, length, min(count, 96) if self.dry_run else count, self)
+        return draw_windows(build, data, length, min(count, DRY_WINDOWS) if self.dry_run else count, self)

@@ -1,4 +1,4 @@
-"""The errors of edited models against the other world."""
+"""The errors of edited models against the counterfactual."""
 
 from __future__ import annotations
 
@@ -16,32 +16,32 @@ from studyrunner.spec.variants import shown
 EFFECT = Chart(
     "effect",
     "The edit against its control",
-    "Each point is one model and seed. Look below the dashed line: there the edit moved the prediction towards the other world.",
+    "Each point is one model and seed. Look below the dashed line: there the edit moved the prediction towards the counterfactual.",
 )
 SETTINGS = Chart(
     "settings",
-    "Error against each other world",
-    "Look for the worlds in which a hypothesis's curve lies below both the unedited model and guessing the mean: there its edit worked.",
+    "Error against each counterfactual",
+    "Look for the settings in which a hypothesis's curve lies below both the unedited model and guessing the mean: there its edit worked.",
 )
 
 
 def summarise(runs: Runs) -> Section:
     """The edit's error beside its controls, then the user's own metrics and plots."""
     own = [name for name in runs.declared if name not in Intervene.declared]
-    by_world = [
+    by_setting = [
         grouped(models, lambda run: run.analysis.label)
         for models in grouped(runs.done, lambda run: run.group)
     ]
     return Section(
         tables=runs.table(
             "errors",
-            "Error against the other world",
+            "Error against the counterfactual",
             [*Intervene.declared, *own],
             guide="Look for an error after the edit that is well below the other three.",
         ),
         figures=[
             *EFFECT.of_sweeps(sweeps(runs), _against_control),
-            *SETTINGS.of([_over_worlds(worlds) for worlds in by_world if len(worlds) > 1]),
+            *SETTINGS.of([_over_settings(settings) for settings in by_setting if len(settings) > 1]),
             *(figure for name in own for figure in sweep_figure(runs, name, f"{name} over the sweep")),
             *merged_figures(runs.by_model()),
         ],
@@ -68,12 +68,12 @@ def _against_control(sweep: list[Run]) -> Panel:
     )
 
 
-def _over_worlds(worlds: list[list[Run]]) -> Panel:
-    first = worlds[0][0]
+def _over_settings(settings: list[list[Run]]) -> Panel:
+    first = settings[0][0]
 
     def medians(metric: str, where: Where, label: str, tone: str) -> Series:
-        y = np.array([np.median(column(runs, metric, **where)) for runs in worlds])
-        return line(np.arange(len(worlds)), y, label, tone)
+        y = np.array([np.median(column(runs, metric, **where)) for runs in settings])
+        return line(np.arange(len(settings)), y, label, tone)
 
     hypotheses = _hypotheses(first)
     return Panel(
@@ -81,7 +81,7 @@ def _over_worlds(worlds: list[list[Run]]) -> Panel:
         xlabel=", ".join(first.analysis.coordinates),
         ylabel="median error over models",
         log="y",
-        xticks=[", ".join(map(shown, runs[0].analysis.coordinates.values())) for runs in worlds],
+        xticks=[", ".join(map(shown, runs[0].analysis.coordinates.values())) for runs in settings],
         series=[
             *(medians("mse", where, named(where), tone_of(where)) for where in hypotheses),
             medians("mse_unedited", hypotheses[0], "without the edit", "control"),

@@ -6,9 +6,8 @@ import numpy as np
 
 from studyrunner.systems.trajectories import Trajectories
 
-CURVED = (
-    0.01  # the share of the variance that a straight line must miss, for a model to have something to learn
-)
+# The share of the variance that a straight line must miss, for a model to have something to learn.
+CURVED = 0.01
 STRIDES = [1, *(digit * 10**power for power in range(7) for digit in (2, 5, 10))]
 FEWEST_STEPS = 10  # that the longest trajectory must keep
 

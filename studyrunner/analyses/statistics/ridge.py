@@ -29,9 +29,8 @@ class HeldOut:
 
     def penalty(self, variance: Tensor, n: Tensor) -> tuple[Tensor, Tensor]:
         """The factor (position, feature) that scales each feature, and the candidates for λ (strength, 1, 1)."""
-        return variance.clamp(min=1e-300).rsqrt(), torch.tensor(self.strengths, dtype=torch.float64)[
-            :, None, None
-        ]
+        strengths = torch.tensor(self.strengths, dtype=torch.float64)
+        return variance.clamp(min=1e-300).rsqrt(), strengths[:, None, None]
 
 
 @dataclass(frozen=True)

@@ -71,9 +71,8 @@ def sparse_fit(
     x, x_validation = x / scale, x_validation / scale
     # Rows far out in any term start with little weight, or they alone would pick the subset.
     start = 1 / np.maximum(1, np.abs(x).max(1) / 10) ** 2
-    floor = (
-        1e-6 * np.median(np.abs(y_validation - np.median(y_validation))) + 1e-300
-    )  # a network's rounding error
+    # A network's rounding error.
+    floor = 1e-6 * np.median(np.abs(y_validation - np.median(y_validation))) + 1e-300
     result, lowest = np.zeros(x.shape[1]), math.log(np.median(np.abs(y_validation)) + floor)
     subset: list[int] = []
     for size in range(1, min(most, x.shape[1]) + 1):

@@ -16,6 +16,7 @@ from studyrunner.errors import StepError, suggest
 from studyrunner.models.architectures.gradients import WholeGraph
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.copying import duplicate
+from studyrunner.models.precision import as_real
 from studyrunner.models.seeding import seeded
 from studyrunner.spec.architectures import Python
 
@@ -135,7 +136,7 @@ def _tapped(site: str, value: Any, x: Tensor, run: Pass) -> Tensor:
             f'the site "{site}" must give (batch, time, features) = {(*x.shape[:2], "...")}, not {_describe(value)}',
             site,
         )
-    real = torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+    real = as_real(value)
     wide = torch.promote_types(real.dtype, x.dtype)
     # The copy takes any later change in place, so what the tap saw stays as it was.
     edited = run.tap(site, real.flatten(2).to(wide)).reshape(real.shape).to(real.dtype, copy=True)

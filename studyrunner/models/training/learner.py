@@ -53,9 +53,8 @@ class Learner:
         self.done, self.diverged = 0, False
         self.losses = np.zeros((min(CURVE_POINTS, self.training.steps), 2))  # sums and counts
         self.finished = False
-        self.snapshots: dict[
-            str, np.ndarray
-        ] = {}  # the network's arrays, each name after its snapshot's prefix
+        # The network's arrays, each name after its snapshot's prefix.
+        self.snapshots: dict[str, np.ndarray] = {}
         self.keep_snapshot(0)
 
     def keep_snapshot(self, steps: int) -> None:

@@ -14,6 +14,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from studyrunner.models.precision import as_real
+
 REFRESH = 10  # steps between updates of the bases
 MAX_SIDE = 1024  # a larger matrix gets plain Adam
 EPS = 1e-8
@@ -89,10 +91,6 @@ class Matrices:
             covariance.copy_(1e-8 * turn @ (rotated + rotated.T) @ turn.T)
 
 
-def _real(tensor: Tensor) -> Tensor:
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
-
-
 class Optimiser:
     """Moves the parameters into one buffer (model, entry). Gradients come in the order of `parameters`.
 
@@ -106,7 +104,7 @@ class Optimiser:
             """Its shape as a matrix, or () if it gets plain Adam."""
             if not soap or parameter.ndim - stacked < 2:
                 return ()
-            rows, *rest = _real(parameter).shape[stacked:]
+            rows, *rest = as_real(parameter).shape[stacked:]
             matrix = (rows, math.prod(rest))
             return matrix if max(matrix) <= MAX_SIDE else ()
 
@@ -114,7 +112,7 @@ class Optimiser:
         self.models = len(parameters[0]) if stacked else 1
         self.betas = (0.95, 0.95) if soap else (0.9, 0.999)
         self.needs_start, self.count = soap, 0
-        values = self._flat([_real(parameter.detach()) for parameter in self.parameters])
+        values = self._flat([as_real(parameter.detach()) for parameter in self.parameters])
         self.values = values.to(torch.promote_types(values.dtype, torch.float32))
         self.mean, self.square = torch.zeros_like(self.values), torch.zeros_like(self.values)
         self.copied: list[tuple[Tensor, Tensor]] = []  # parameters, each with its part of the buffer
@@ -130,8 +128,8 @@ class Optimiser:
 
     def _place(self, parameter: Tensor, start: int) -> int:
         """Tie the parameter to the entries from `start` on. Returns where they end."""
-        stop = start + _real(parameter).numel() // self.models
-        part = self.values[:, start:stop].view_as(_real(parameter))
+        stop = start + as_real(parameter).numel() // self.models
+        part = self.values[:, start:stop].view_as(as_real(parameter))
         if parameter.dtype == part.dtype:
             parameter.data = part
         else:
@@ -191,7 +189,7 @@ class Optimiser:
         direction = self._through(Matrices.rotate_back, self.mean / self.square.sqrt().add_(eps))
         self.values.mul_(shrink).addcmul_(direction, rate)
         for parameter, part in self.copied:
-            _real(parameter).copy_(part)
+            as_real(parameter).copy_(part)
         self._observe(grad)
 
     @torch.no_grad()
@@ -218,7 +216,7 @@ class Optimiser:
         return torch.cat([tensor.reshape(self.models, -1) for tensor in tensors], 1)
 
     def _clipped(self, gradients: Sequence[Tensor], clip: Tensor) -> Tensor:
-        grad = self._flat([_real(gradient) for gradient in gradients]).to(self.values.dtype)
+        grad = self._flat([as_real(gradient) for gradient in gradients]).to(self.values.dtype)
         return grad.mul_((clip / (grad.norm(dim=1, keepdim=True) + 1e-6)).clamp_(max=1))
 
     def _through(self, turn: Callable[[Matrices, Tensor], Tensor], flat: Tensor) -> Tensor:

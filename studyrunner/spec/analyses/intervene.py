@@ -15,17 +15,17 @@ _HYPOTHESIS = ("hypothesis",)
 
 
 class Intervene(Measuring, name="intervene"):
-    """With other parameters written into it, does it predict that other world?"""
+    """With other parameters written into it, does it predict that counterfactual?"""
 
     implementation = "studyrunner.analyses.intervene"
     presentation = "studyrunner.analyses.sections.intervene"
     reading = (
-        "Every error is against the other world's next step. The edit worked if mse is well below both the "
+        "Every error is against the counterfactual: the next step under those parameters. The edit worked if mse is well below both the "
         "unedited model's and the control's, which makes the same edit with the parameters unchanged."
     )
     declared = {
         "mse": Metric(
-            "The edited model's error against the other world.",
+            "The edited model's error against the counterfactual.",
             _HYPOTHESIS,
             label="error after the edit",
             range=NONNEGATIVE,
