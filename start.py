@@ -30,6 +30,7 @@ def install(target):
 
 
 def main(arguments):
+    """Set up the environment if need be, and hand it the command."""
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("studyrunner needs Python 3.11 or newer.")
     if arguments[:1] == ["test"]:

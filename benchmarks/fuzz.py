@@ -37,6 +37,7 @@ KEYS = [
 
 
 def mutated(text, rng):
+    """The study's text after one, two or four random edits."""
     for _ in range(rng.choice((1, 1, 2, 4))):
         lines = text.split("\n")
         at, kind = rng.randrange(len(lines)), rng.randrange(7)
@@ -65,6 +66,7 @@ def mutated(text, rng):
 
 
 def fuzz(count, seed):
+    """How many of `count` mutated studies were valid and how many refused, and the slowest one's time."""
     rng, outcomes = random.Random(seed), Counter()
     texts = [path.read_text("utf-8") for path in bundled("study", "starter").values()]
     with tempfile.TemporaryDirectory() as folder:

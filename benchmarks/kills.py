@@ -34,6 +34,7 @@ RESULTS = "reports/fault/results.json"
 
 
 def start(folder, *options, **more):
+    """The process of a run of the study in this folder."""
     (folder / "study.yaml").write_text(STUDY)
     command = [sys.executable, "-m", "studyrunner", "run", "study.yaml", "--jobs", "2", *options]
     return subprocess.Popen(
@@ -50,6 +51,7 @@ def finish(folder, *options):
 
 
 def assert_gone(processes):
+    """Fail unless all these processes end within 20 seconds."""
     deadline = time.monotonic() + 20
     for process in processes:
         try:
@@ -78,6 +80,7 @@ def kill_after(folder, seconds):
 
 
 def kills(count, seed=0):
+    """How many of `count` kills fell in each phase. Fails if a resumed run gives other results."""
     rng, phases = random.Random(seed), Counter()
     with tempfile.TemporaryDirectory() as scratch:
         folder, began = Path(scratch), time.monotonic()

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def keys(declared, skip=()):
+    """The lines of a table of the declaration's keys; none if all are in `skip`."""
     rows = []
     for name, field in declared.model_fields.items():
         if name not in skip:
@@ -31,6 +32,7 @@ def keys(declared, skip=()):
 
 
 def reference():
+    """The text of docs/reference.md."""
     lines = ["# Reference", "", "Generated from the declarations by `python -m tools.generate`.", ""]
     lines += [f"Systems, models, hypotheses and analyses also take `like`. {LIKE['description']}", ""]
     lines += [f"Models, hypotheses and analyses also take `sweep`. {SWEEP['description']}", ""]
@@ -64,6 +66,7 @@ def reference():
 
 
 def generated():
+    """The text of each generated file, by its path."""
     records = {"results": Results, "run": RunRecord, "report": Document}
     schemas = {"study": study_schema()} | {
         name: record.model_json_schema() for name, record in records.items()

@@ -34,10 +34,12 @@ def alone(function):
 
 
 def cell(ours, peak, plain=None):
+    """A table's cell: our seconds, our peak memory and the ratio to any baseline."""
     return f"{figure(ours)} s, {peak / 1e3:.1f} GB" + (f", {figure(plain / ours)}x" if plain else "")
 
 
 def resized(split, factor):
+    """The step that simulates `factor` times as many trajectories."""
     spec = split.system.splits[split.split]
     more = {split.split: spec.model_copy(update={"trajectories": round(spec.trajectories * factor)})}
     return replace(split, system=split.system.model_copy(update={"splits": split.system.splits | more}))
@@ -45,10 +47,12 @@ def resized(split, factor):
 
 @functools.cache
 def simulated(split, factor):
+    """The trajectories of the resized split."""
     return trajectories(resized(split, factor))
 
 
 def simulation(name, split, factor):
+    """The cell for simulating the resized split."""
     split = resized(split, factor)
     count = split.system.splits[split.split].trajectories
     return cell(
@@ -57,6 +61,7 @@ def simulation(name, split, factor):
 
 
 def analysis(step, trained, factor):
+    """The cell for one analysis, on `factor` times as many trajectories and windows."""
     options = step.analysis.spec
     splits = {name: simulated(split, factor) for name, split in step.splits.items()}
     usual = Subject(trained, {name: simulated(split, 1) for name, split in step.splits.items()}).samples(
@@ -85,6 +90,7 @@ def analysis(step, trained, factor):
 
 
 def main():
+    """Print the table."""
     header("time, peak memory, ratio to plain", *SIZES)
     for study, label in CASES.items():
         name, steps = Path(study).stem, graph(study, f"models.{label.split()[0]}.training.steps=500")

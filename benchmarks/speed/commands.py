@@ -31,6 +31,7 @@ def calls(sets):
 
 
 def main():
+    """Print the table."""
     header("seconds, CLI / API", *SIZES)
     cells, peaks = {}, []
     for size, factor in SIZES.items():

@@ -14,6 +14,8 @@ from studyrunner.models.architectures.layers import Pass
 
 
 def kepler(count):
+    """Simulate so many orbits, one at a time."""
+
     def slope(t, s):
         pull = -((s[0] ** 2 + s[1] ** 2) ** -1.5)
         return [s[2], s[3], pull * s[0], pull * s[1]]
@@ -24,6 +26,7 @@ def kepler(count):
 
 
 def oscillator(count):
+    """Simulate so many oscillators, one at a time."""
     for omega, turn, *state in np.random.default_rng(0).uniform(
         (0.8, 0, -1, -1), (3.9, 6.3, 1, 1), (count, 4)
     ):
@@ -33,6 +36,7 @@ def oscillator(count):
 
 
 def vanderpol(count):
+    """Simulate so many Van der Pol oscillators, one at a time."""
     for mu, *start in np.random.default_rng(0).uniform((0.5, -2, -2), (2, 2, 2), (count, 3)):
         solve_ivp(
             lambda t, s, mu=mu: [s[1], mu * (1 - s[0] ** 2) * s[1] - s[0]],
@@ -54,10 +58,12 @@ def _replaced(network, obs, site, new):
 
 @torch.no_grad()
 def accuracy(network, obs, targets, options):
+    """The mean squared error at each position."""
     return (network(obs)[:, :-1] - obs[:, 1:]).square().mean((0, 2))
 
 
 def probe(network, obs, targets, options):
+    """R² for each target, site and position."""
     sites = _sites(network, obs).values()
     return [
         Ridge().fit(x[:, at], y[:, at]).score(x[:, at], y[:, at])
@@ -68,6 +74,7 @@ def probe(network, obs, targets, options):
 
 
 def criteria(network, obs, targets, options):
+    """The probes' R², and the predictions with each site rebuilt from each target."""
     sites, found = _sites(network, obs), []
     for y in targets:
         positions, rebuilt = range(y.shape[1]), {}
@@ -81,17 +88,20 @@ def criteria(network, obs, targets, options):
 
 
 def linear_map(network, obs, targets, options):
+    """Each window's Jacobian."""
     return [torch.autograd.functional.jacobian(lambda x: network(x)[0, -1], window[None]) for window in obs]
 
 
 @torch.no_grad()
 def rollout(network, obs, targets, options):
+    """The windows (window, time, feature) at the end of their rollouts."""
     for _ in range(options.steps):
         obs = torch.cat([obs[:, 1:], network(obs)[:, -1:]], 1)
     return obs
 
 
 def subspace(network, obs, targets, options):
+    """For each number of components, a probe's R² and the predictions from those alone."""
     x, found = _sites(network, obs)["final"], []
     pca = PCA(options.components).fit(x[:, -1])
     for count in range(1, options.components + 1):

@@ -21,6 +21,7 @@ class Block(nn.Module):
         )
 
     def forward(self, x):
+        """The residual stream (batch, time, width) after this block."""
         q, k, v = self.qkv(self.norms[0](x))[:, None].chunk(3, -1)
         x = x + self.out(functional.scaled_dot_product_attention(q, k, v, is_causal=True)[:, 0])
         return x + self.mlp(self.norms[1](x))
@@ -44,6 +45,7 @@ class Transformer(nn.Module):
                     nn.init.normal_(weight, std=0.02 / (2 * a.layers if residual else 1) ** 0.5)
 
     def forward(self, x):
+        """The predictions (batch, time, feature)."""
         return self.rest(self.embed(x) + self.positions)
 
 
@@ -60,6 +62,7 @@ class Training:
         self.optimiser = kind(self.network.parameters(), model.training.lr, weight_decay=0)
 
     def step(self):
+        """Take one optimiser step on a random batch."""
         model, obs, recipe = self.model, self.obs, self.model.training
         rows = torch.randint(len(obs), (model.batch, 1), device=obs.device)
         starts = torch.randint(obs.shape[1] - model.context, (model.batch, 1), device=obs.device)

@@ -45,6 +45,7 @@ def held_out(network, steps, label):
 
 
 def published(folder, case):
+    """The processor seconds and the held-out loss of the paper's recipe. `folder` keeps the run."""
     load_torch()
     torch.set_flush_denormal(True)
     torch.manual_seed(1)
@@ -63,6 +64,7 @@ def published(folder, case):
 
 
 def ours(case, budget, seed):
+    """The processor seconds and the held-out loss of the bundled recipe, at `budget` steps."""
     load_torch()
     study, label = case
     steps = graph(study, f"models.{label.split()[0]}.training.steps={budget}")
@@ -74,6 +76,7 @@ def ours(case, budget, seed):
 
 
 def main(folder):
+    """Print the table."""
     folder = folder or Path.cwd()
     folder.mkdir(parents=True, exist_ok=True)
     pool, kepler = Pool(), np.zeros(2)

@@ -83,6 +83,7 @@ def _first_seeds(study):
 
 
 def on_cpu():
+    """Print each study's time for a step, beside the baseline's."""
     a, b = torch.randn(2, 1024, 1024)
     products = (lambda: a @ b, lambda: a.numpy() @ b.numpy())
     peak = CORES * 2 * 1024**3 / min(seconds(product) for product in products for _ in range(10))

@@ -9,11 +9,13 @@ from studyrunner.engine.simulate import trajectories
 
 
 def run(title, study, *sets, options=()):
+    """Run the study with these overrides, and print its row."""
     took = cli("run", study, *(f"--set={one}" for one in sets), "--out=out", *options)
     row(title, took, *(value or "" for value in spent("out").values()))
 
 
 def main():
+    """Print the table."""
     header("`run`", "wall (s)", "simulating (core-s)", "training", "analysing", "peak MB of a worker")
     run("`kepler`, three seeds", "kepler")
     run("the same again", "kepler")

@@ -13,6 +13,8 @@ COUNT, STEPS, LOOPED = 5000, 100, 10
 
 
 def van_der_pol(start, times):
+    """One trajectory (time, entry) of Van der Pol's oscillator."""
+
     def slope(t, y):
         return [y[1], (1 - y[0] ** 2) * y[1] - y[0]]
 
@@ -20,6 +22,8 @@ def van_der_pol(start, times):
 
 
 def robertson(start, times, method):
+    """One trajectory (time, entry) of Robertson's reactions, by SciPy's `method`."""
+
     def slope(t, y):
         a, b, c = y
         return [-0.04 * a + 1e4 * b * c, 0.04 * a - 1e4 * b * c - 3e7 * b**2, 3e7 * b**2]
@@ -105,11 +109,13 @@ CASES = {
 
 
 def timed(function, *args):
+    """The function's result, and its processor seconds."""
     began = time.process_time()
     return function(*args), time.process_time() - began
 
 
 def main():
+    """Print the table."""
     header(
         "system", "CPU seconds", "a loop over SciPy", "ratio", "largest difference, relative to each entry"
     )

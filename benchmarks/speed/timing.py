@@ -14,26 +14,31 @@ SIZES = {"small": 0.1, "usual": 1, "10x": 10}
 
 
 def seconds(function, *args):
+    """The wall time of one call."""
     began = time.perf_counter()
     function(*args)
     return time.perf_counter() - began
 
 
 def figure(value):
+    """A number as the tables show it."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 1 else f"{value:.2g}"
 
 
 def row(*cells):
+    """Print a row of a Markdown table."""
     print("|", " | ".join(figure(c) if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
 
 
 def header(*cells):
+    """Print the head of a Markdown table."""
     print()
     row(*cells)
     row(*["---"] * len(cells))
 
 
 def graph(study, *sets, profile=None):
+    """The study's steps, under these overrides."""
     return Graph(load_study(study, profile, sets))
 
 
@@ -47,6 +52,7 @@ def python(*arguments):
 
 
 def cli(*arguments):
+    """The wall time of a studyrunner command."""
     return python("-m", "studyrunner", *arguments)
 
 

@@ -31,14 +31,17 @@ class NotebookProgress:
         self._drawn = time.monotonic()
 
     def phase(self, text: str) -> None:
+        """Show that a new part of the run begins."""
         self.draw(text)
 
     def advance(self, done: float, total: float, running: list[str]) -> None:
+        """Take the work done so far, and redraw if that is due."""
         self._pace.update(done, total)
         if time.monotonic() > self._drawn + REDRAW_SECONDS:
             self.draw(f"{self._pace}: {'; '.join(running[:3])}")
 
     def finished(self, record: StepRecord) -> None:
+        """List the step, if it failed."""
         if record.error:
             self._failures.append(f"failed: {record.kind} {record.name}: {record.error}")
 

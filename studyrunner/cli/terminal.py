@@ -57,21 +57,26 @@ class Lines:
         self.pace, self.printed = Pace(), time.monotonic()
 
     def phase(self, text: str) -> None:
+        """Print that a new part of the run begins."""
         say(err, text)
 
     def advance(self, done: float, total: float, running: list[str]) -> None:
+        """Take the work done so far, and show it."""
         self.pace.update(done, total)
         self.show(running)
 
     def show(self, running: list[str]) -> None:
+        """Print what is running, after half a minute of silence."""
         if time.monotonic() > self.printed + 30:
             self.line("; ".join(running[:3]))
 
     def line(self, text: str) -> None:
+        """Print a line that starts with the run's pace."""
         self.printed = time.monotonic()
         say(err, f"[{self.pace}] {text}")
 
     def finished(self, record: StepRecord) -> None:
+        """Print a step's failure. A log also gets the time of each simulation and training."""
         if record.error:
             say(err, f"failed: {record.kind} {record.name}: {record.error}", "red")
         elif record.kind != "analyse" and not err.is_terminal:
@@ -94,9 +99,11 @@ class Bar(Lines):
         self.task = self.display.add_task("Reading the study", total=None)
 
     def phase(self, text: str) -> None:
+        """Put the new part of the run beside the bar."""
         self.display.update(self.task, description=text)
 
     def show(self, running: list[str]) -> None:
+        """Move the bar, and name what is running."""
         text = printable(f"{self.pace}  {'; '.join(running)}")[: max(20, err.width - 30)]
         self.display.update(self.task, description=text, total=1.0001, completed=self.pace.share)
 

@@ -46,10 +46,12 @@ class Analyse(Step):
 
     @property
     def needs(self) -> Sequence[Step]:
+        """Its model's training, and the splits that it reads."""
         return [self.trained, self.train, *self.splits.values()]
 
     @property
     def plugins(self) -> Sequence[Plugin]:
+        """The analysis."""
         return [self.analysis.spec]
 
     @property
@@ -58,6 +60,7 @@ class Analyse(Step):
         return {hypothesis.name: hypothesis.spec for hypothesis in self.called}
 
     def settings(self) -> Any:
+        """The analysis's options, the snapshot, the systems that it scores on, and its hypotheses."""
         return (
             self.analysis.spec.model_dump(mode="json", exclude={"title", "text", "models", "hypotheses"}),
             self.snapshot,
@@ -100,15 +103,18 @@ class Analyse(Step):
         )
 
     def run(self, store: Store, inputs: Inputs) -> None:
+        """Run the analysis, and save its findings."""
         subject = self.subject(inputs)
         from studyrunner.analyses.apply import analyse
 
         store.save(self.key, analyse(subject, self.analysis.spec).model_dump(exclude_defaults=True))
 
     def load(self, store: Store, inputs: Inputs) -> Findings:
+        """Its findings."""
         return Findings.model_validate(store.meta(self.key))
 
     def dry_run(self, inputs: Inputs) -> tuple[Findings, Cost]:
+        """Its findings on a few windows, which are also summarised once, and the cost of all its windows."""
         subject, options = replace(self.subject(inputs), dry_run=True), self.analysis.spec
         from studyrunner.analyses.apply import analyse, passes, summarise
         from studyrunner.analyses.sampling.activations import CACHE_BYTES
@@ -125,14 +131,17 @@ class Analyse(Step):
 
     @property
     def family(self) -> Hashable:
+        """Equal for one analysis of the models of one family."""
         return self.analysis.label, self.trained.family
 
     @property
     def size(self) -> float:
+        """That of its model's training."""
         return self.trained.size
 
     @property
     def dry_task(self) -> Hashable:
+        """That of its model, so that the model is built once."""
         return self.trained.dry_task
 
 
@@ -149,10 +158,12 @@ class Summarise(Step):
 
     @property
     def needs(self) -> Sequence[Step]:
+        """The analysis of each model and seed."""
         return self.parts
 
     @property
     def modules(self) -> tuple[str, ...]:
+        """Its own, and the one that makes a built-in analysis's figures and tables."""
         # Only this step's key covers the figures and tables, so a change to those reruns no analysis.
         presentation = self.parts[0].analysis.spec.presentation
         return (
@@ -160,13 +171,16 @@ class Summarise(Step):
         )
 
     def settings(self) -> Any:
+        """Its parts' names and sweeps, and why any failed."""
         # Its parts' keys cover the analysis's code.
         return [(part.name, part.group) for part in self.parts], self.failures
 
     def despite(self, failures: Mapping[str, str]) -> Step:
+        """The same summary, with gaps where its parts failed."""
         return replace(self, failures=failures)
 
     def run(self, store: Store, inputs: Inputs) -> None:
+        """Pool its parts' findings, and save the `Summary`."""
         load_torch()
         from studyrunner.analyses.apply import summarise
 

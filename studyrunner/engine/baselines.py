@@ -16,4 +16,5 @@ class CompareBaselines(Analyse):
 
     @property
     def family(self) -> Hashable:
+        """Apart from that of any analysis which a study calls `baselines`."""
         return self.section, super().family

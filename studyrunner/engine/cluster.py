@@ -110,6 +110,7 @@ class Cluster(Pool):
 
     @property
     def size(self) -> int:
+        """How many workers are usable, or still busy with a job."""
         return len(self._usable | self._busy())
 
     def _busy(self) -> set[str]:
@@ -125,6 +126,7 @@ class Cluster(Pool):
         return future
 
     def watch(self) -> bool:
+        """Whether any worker can work, after a look at who has joined or left. Raises StepError if waiting is useless."""
         if time.monotonic() >= self._polled + POLL_SECONDS:
             try:
                 self._poll()
@@ -211,4 +213,5 @@ class Cluster(Pool):
             self._next_reminder = waited + REMINDER_SECONDS
 
     def close(self) -> None:
+        """Leave the scheduler. Its workers stay."""
         self._closing.close()

@@ -26,13 +26,13 @@ class Silent:
     """Progress that shows nothing."""
 
     def phase(self, text: str) -> None:
-        pass
+        """Show nothing."""
 
     def advance(self, done: float, total: float, running: list[str]) -> None:
-        pass
+        """Show nothing."""
 
     def finished(self, record: StepRecord) -> None:
-        pass
+        """Show nothing."""
 
 
 def duration(seconds: float) -> str:

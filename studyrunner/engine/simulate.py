@@ -59,17 +59,21 @@ class Simulate(Step):
 
     @property
     def family(self) -> Hashable:
+        """Its system and split."""
         return self.part, self.split  # the seeds' draws cost alike
 
     @property
     def plugins(self) -> Sequence[Plugin]:
+        """The system's dynamics, if they are a plug-in."""
         return [self.system.dynamics] if self.system.dynamics else []
 
     @property
     def files(self) -> Sequence[File]:
+        """The system's recordings, if it has any."""
         return self.system.data_files()
 
     def settings(self) -> Any:
+        """The split, the part of the system that it depends on, and the digests of what it reads."""
         # Of an NPZ file, only the arrays that it reads count. A file's name never does.
         content = [
             file.arrays.get(header, file.digest) for file in self.files for header in self.columns.values()
@@ -77,6 +81,7 @@ class Simulate(Step):
         return self.part, self.split, _without_file(self.pruned), self.columns, content
 
     def run(self, store: Store, inputs: Inputs) -> None:
+        """Save the trajectories, with their counts and a few of them for the report."""
         data = trajectories(self)
         meta = {
             "count": len(data),
@@ -87,9 +92,11 @@ class Simulate(Step):
         store.save(self.key, meta, data.arrays())
 
     def load(self, store: Store, inputs: Inputs) -> Trajectories:
+        """The split's trajectories."""
         return Trajectories.from_arrays(self.system, self.split, _arrays(store.root, self.key))
 
     def dry_run(self, inputs: Inputs) -> tuple[Trajectories, Cost]:
+        """A few trajectories, and the cost of all of them."""
         began = time.perf_counter()
         data = trajectories(self, DRY_TRAJECTORIES)
         scope = data.scope(np.zeros(1, int), np.zeros((1, 1), int))

@@ -26,17 +26,21 @@ class Snapshot(Step):
 
     @property
     def needs(self) -> Sequence[Step]:
+        """The training that stores it."""
         return [self.trained]
 
     def settings(self) -> Any:
+        """Its number of steps."""
         return self.steps
 
     def load(self, store: Store, inputs: Inputs) -> Network:
+        """The network at that step, on the CPU."""
         from studyrunner.engine.training import stored_network
 
         return stored_network(self.trained, inputs[self.trained.data], store, self.steps)
 
     def dry_run(self, inputs: Inputs) -> tuple[Network, Cost]:
+        """The training's own stand-in, at no cost."""
         return inputs[self.trained], Cost(0, BASE_BYTES)
 
 

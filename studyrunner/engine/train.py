@@ -27,42 +27,51 @@ class Train(Member):
 
     @property
     def needs(self) -> Sequence[Step]:
+        """The training split."""
         return [self.data]
 
     @property
     def plugins(self) -> Sequence[Plugin]:
+        """The architecture."""
         return [self.model.spec.architecture]
 
     @property
     def files(self) -> Sequence[File]:
+        """The data files that the model names, such as its weights."""
         return self.model.spec.data_files()
 
     def settings(self) -> Any:
+        """The model's settings, the seed and the device."""
         return self.model.settings, self.seed, self.device
 
     @classmethod
     def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
+        """The steps in training groups that each fit a worker."""
         return training_groups(steps, lambda step: costs[step.key].bytes - BASE_BYTES)
 
     @classmethod
     def batches(cls, task: Sequence[Self]) -> Iterable[Sequence[Self]]:
+        """One batch: the whole group."""
         return [task]
 
     @classmethod
     def run_batch(
         cls, batch: Sequence[Self], store: Store, inputs: Inputs
     ) -> Iterable[tuple[Step, StepError]]:
+        """Train and store the group. Returns the steps whose models diverged, each with its error."""
         load_torch(batch[0].device)
         from studyrunner.engine.training import train_group
 
         return train_group(batch, inputs[batch[0].data], store)
 
     def load(self, store: Store, inputs: Inputs) -> Network:
+        """The finished network, on the CPU."""
         from studyrunner.engine.training import stored_network
 
         return stored_network(self, inputs[self.data], store)
 
     def dry_run(self, inputs: Inputs) -> tuple[Network, Cost]:
+        """The network, checked and barely trained, and the cost of its whole training."""
         data = inputs[self.data]
         load_torch(self.device)
         from studyrunner.engine.training_cost import checked_network, training_cost
@@ -78,10 +87,12 @@ class Train(Member):
 
     @property
     def size(self) -> float:
+        """About how many multiplications all its forward passes take."""
         model = self.model.spec
         steps = model.training.steps if model.training else 0
         return model.architecture.size(model.context) * model.context * model.batch * steps
 
     @property
     def dry_task(self) -> Hashable:
+        """Its model, whatever the seed."""
         return self.model.label

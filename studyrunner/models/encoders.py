@@ -80,9 +80,12 @@ class SeriesEncoder(Encoder):
 
     @property
     def entries(self) -> int:
+        """One: a position holds a single feature."""
         return 1
 
     def apply(self, backbone: Backbone, x: Tensor, run: Pass) -> Tensor:
+        """The backbone's outputs (batch, time, feature, head's width), from one run on all features' series."""
+
         def tap(site: str, value: Tensor) -> Tensor:
             return self._apart(
                 run.tap(site, self._together(value).flatten(2)).unflatten(2, (self.features, -1))
@@ -108,6 +111,7 @@ class TokenEncoder(Encoder):
 
     @property
     def entries(self) -> int:
+        """One: a token is a single feature."""
         return 1
 
     @property
@@ -121,9 +125,12 @@ class TokenEncoder(Encoder):
         return self.features - self.predicted[-1]
 
     def length(self, steps: int) -> int:
+        """How many tokens are read from a window of so many steps."""
         return steps * self.features + self._lead - self._unread
 
     def apply(self, backbone: Backbone, x: Tensor, run: Pass) -> Tensor:
+        """The backbone's outputs (batch, time, output, head's width), each from the token before its target."""
+
         def tap(site: str, value: Tensor) -> Tensor:
             batch, tokens, units = value.shape
             return run.tap(site, self._by_step(value).flatten(2)).reshape(batch, -1, units)[:, -tokens:]

@@ -54,13 +54,16 @@ class BinnedHead(Head):
 
     @property
     def width(self) -> int:
+        """The number of bins."""
         return self.bins.count
 
     def mean(self, parameters: Tensor) -> Tensor:
+        """The expected value (batch, time, output), from logits (batch, time, output, bin)."""
         index = parameters.softmax(-1) @ torch.arange(0.5, self.bins.count, dtype=parameters.dtype)
         return self.bins.low[self.predicted] + index * self.bins.width[self.predicted]
 
     def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        """The mean cross-entropy of the bins that a target (batch, time, feature) falls in."""
         classes = self._predicted(self.bins.index(target))
         return functional.cross_entropy(parameters.flatten(0, 2), classes.flatten())
 
@@ -73,15 +76,19 @@ class QuantileHead(Head):
 
     @property
     def width(self) -> int:
+        """The number of levels."""
         return len(self.levels)
 
     def parameters(self, out: Tensor) -> Tensor:
+        """The quantiles (batch, time, output, level). Even a single level keeps its axis."""
         return out
 
     def mean(self, parameters: Tensor) -> Tensor:
+        """The median (batch, time, output)."""
         return parameters[..., self.levels.index(0.5)]
 
     def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        """The pinball loss for a target (batch, time, feature), averaged over everything."""
         misses = (self._predicted(target)[..., None] - parameters).unbind(-1)
         losses = [level * miss + (-miss).relu() for level, miss in zip(self.levels, misses, strict=True)]
         return torch.stack(losses).mean()
@@ -92,9 +99,11 @@ class SymbolHead(Head):
     """Gives a logit for each symbol, under the cross-entropy. It predicts their probabilities."""
 
     def mean(self, parameters: Tensor) -> Tensor:
+        """The probabilities (batch, time, symbol)."""
         return parameters.softmax(-1)
 
     def loss(self, parameters: Tensor, target: Tensor) -> Tensor:
+        """The mean cross-entropy, for a one-hot target (batch, time, symbol)."""
         return -(target * parameters.log_softmax(-1)).sum(-1).mean()
 
 

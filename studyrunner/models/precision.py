@@ -81,6 +81,7 @@ class Precise(nn.Module):
         self.checked = self.widened = self.numerical = False
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
+        """The core's outputs (batch, time, output) in float64, for inputs (batch, time, feature)."""
         if not self.checked:
             with torch.no_grad():
                 self._widen_if_faithful(x[:WINDOWS].detach())

@@ -98,6 +98,7 @@ class Residual(Architecture):
         raise NotImplementedError
 
     def site_names(self) -> list[str]:
+        """The embedding, each block's sites, and the stream after the last norm."""
         sites = ["embed"]
         for layer in range(self.layers):
             sites += self.mixing_sites(layer)
@@ -139,10 +140,12 @@ class Transformer(Residual, name="transformer"):
         return self
 
     def mixing_sites(self, layer: int) -> list[Site]:
+        """Each head's output, the attention's, and the stream after that is added."""
         heads = [Site(f"{layer}.head.{head}", "head") for head in range(self.heads)]
         return [*heads, Site(f"{layer}.attn", "branch"), Site(f"{layer}.attn_resid")]
 
     def size(self, tokens: int) -> float:
+        """About how many multiplications a token takes, in a context of so many."""
         matrices = 12 if self.mlp else 4
         return self.layers * (matrices * self.width**2 + (2 * self.width + 60) * tokens + 200 * self.width)
 
@@ -155,9 +158,11 @@ class StateSpace(Residual, name="ssm"):
     states: Whole | None = option(None, "Complex states in each block. By default, the width.", ge=1, le=8192)
 
     def mixing_sites(self, layer: int) -> list[Site]:
+        """The recurrence's states, the layer's output, and the stream after that is added."""
         return [Site(f"{layer}.state", "neurons"), Site(f"{layer}.ssm", "branch"), Site(f"{layer}.ssm_resid")]
 
     def size(self, tokens: int) -> float:
+        """About how many multiplications a token takes, in a context of so many."""
         recurrence = (self.states or self.width) * (4 * self.width + 100 * tokens.bit_length())
         return self.layers * (recurrence + (8 * self.width**2 if self.mlp else 0) + 200 * self.width)
 
@@ -174,9 +179,11 @@ class MLP(Architecture, name="mlp"):
     activation: Activation = option("gelu", "The nonlinearity.")
 
     def site_names(self) -> list[str]:
+        """Each hidden layer's output; the last is `final`."""
         return [*(f"{layer}.hidden" for layer in range(self.layers - 1)), "final"]
 
     def size(self, tokens: int) -> float:
+        """About how many multiplications a token takes, in a context of so many."""
         return self.width * (self.layers * self.width + tokens)
 
 
@@ -189,9 +196,11 @@ class GRU(Architecture, name="gru"):
     width: Whole = option(32, "Units in each.", ge=1, le=8192)
 
     def site_names(self) -> list[str]:
+        """The embedding, and each recurrent layer's output; the last is `final`."""
         return ["embed", *(f"{layer}.hidden" for layer in range(self.layers - 1)), "final"]
 
     def size(self, tokens: int) -> float:
+        """About how many multiplications a token takes, in any context."""
         return self.layers * self.width * (8 * self.width + 1000)
 
 
@@ -240,4 +249,5 @@ class Python(Architecture, name="python"):
         return self
 
     def site_names(self) -> list[str]:
+        """The submodules listed under `sites`."""
         return self.sites or []

@@ -41,6 +41,7 @@ class Chronos(Architecture, name="chronos"):
     )
 
     def site_names(self) -> list[str]:
+        """The encoder's sites, which are over patches, and then the decoder's, which have no time axis."""
         config = self.name.config
         patch = config["chronos_config"]["input_patch_stride"]
 
@@ -58,10 +59,12 @@ class Chronos(Architecture, name="chronos"):
         return [*sites, Site("final", steps=None)]
 
     def forecast(self) -> Forecast:
+        """The horizon and the quantiles of its configuration, for one series at a time."""
         own = self.name.config["chronos_config"]
         return Forecast(own["prediction_length"], tuple(own["quantiles"]), univariate=True, any_length=True)
 
     def size(self, tokens: int) -> float:
+        """About how many multiplications a token takes, in a context of so many."""
         config = self.name.config
         block = config["d_model"] * (4 * config["num_heads"] * config["d_kv"] + 2 * config["d_ff"])
         # The encoder runs on each patch and one more token, and the decoder once.

@@ -31,6 +31,7 @@ class Core(nn.Module):
         self.module = module
 
     def forward(self, x: Tensor, run: Pass) -> Tensor:
+        """The quantiles (batch, horizon, level) that follow series (batch, time, 1)."""
         with contextlib.ExitStack() as hooks:
             if run.tap is not untapped:
                 for handle in self._tap_sites(run):

@@ -20,6 +20,7 @@ class Objective(nn.Module):
         self.network, self.run = network, Pass(keep=1 if network.model.last_only else None)
 
     def forward(self, x: Tensor, target: Tensor) -> Tensor:
+        """The mean loss, for normalised inputs and targets (batch, time, feature)."""
         return self.network.loss(x, target, self.run)
 
     def trainable(self) -> dict[str, Tensor]:
