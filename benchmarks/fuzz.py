@@ -68,7 +68,9 @@ def mutated(text, rng):
 def fuzz(count, seed):
     """How many of `count` mutated studies were valid and how many refused, and the slowest one's time."""
     rng, outcomes = random.Random(seed), Counter()
-    texts = [path.read_text("utf-8") for path in bundled("study", "starter").values()]
+    # Loading the forecaster's study would ask the Hugging Face hub for each mutated name.
+    paths = [path for name, path in bundled("study", "starter").items() if name != "forecaster"]
+    texts = [path.read_text("utf-8") for path in paths]
     with tempfile.TemporaryDirectory() as folder:
         path, canary = Path(folder, "study.yaml"), Path(folder, "canary")
         for beside in bundled("starter")["recordings"].parent.iterdir():

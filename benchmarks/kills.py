@@ -70,13 +70,11 @@ def kill_after(folder, seconds):
     process.kill()
     process.wait()
     assert_gone(workers)
-    process.stderr.close()
-    stored = {path.name.partition("-")[0] for path in folder.glob(".studyrunner/items/*.lock")}
-    return (
-        "rendering"
-        if any(folder.glob(".studyrunner/items/summary*.npz"))
-        else next((k for k in ("analyse", "train", "simulate") if k in stored), "dry run")
-    )
+    with process.stderr as log:
+        if "Writing the report" in log.read():
+            return "rendering"
+    begun = {path.name.partition("-")[0] for path in folder.glob(".studyrunner/items/*")}
+    return next((kind for kind in ("analyse", "train", "simulate") if kind in begun), "dry run")
 
 
 def kills(count, seed=0):

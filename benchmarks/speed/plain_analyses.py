@@ -11,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
 from studyrunner.models.architectures.layers import Pass
+from studyrunner.spec.sites import matching
 
 
 def kepler(count):
@@ -45,10 +46,11 @@ def vanderpol(count):
 
 
 @torch.no_grad()
-def _sites(network, obs):
-    seen = {}
+def _sites(network, obs, patterns, default):
+    """The values at the sites that studyrunner's analysis reads, so that both sides do as much."""
+    seen, wanted = {}, matching(patterns, network.all_sites) if patterns else default
     network(obs, Pass(lambda site, value: seen.setdefault(site, value)))
-    return {site: value.numpy() for site, value in seen.items()}
+    return {site: value.numpy() for site, value in seen.items() if site in wanted}
 
 
 @torch.no_grad()
@@ -64,7 +66,7 @@ def accuracy(network, obs, targets, options):
 
 def probe(network, obs, targets, options):
     """R² for each target, site and position."""
-    sites = _sites(network, obs).values()
+    sites = _sites(network, obs, options.sites, network.sites).values()
     return [
         Ridge().fit(x[:, at], y[:, at]).score(x[:, at], y[:, at])
         for y in targets
@@ -75,7 +77,7 @@ def probe(network, obs, targets, options):
 
 def criteria(network, obs, targets, options):
     """The probes' R², and the predictions with each site rebuilt from each target."""
-    sites, found = _sites(network, obs), []
+    sites, found = _sites(network, obs, options.sites, network.layer_sites), []
     for y in targets:
         positions, rebuilt = range(y.shape[1]), {}
         for site, x in sites.items():
@@ -102,7 +104,7 @@ def rollout(network, obs, targets, options):
 
 def subspace(network, obs, targets, options):
     """For each number of components, a probe's R² and the predictions from those alone."""
-    x, found = _sites(network, obs)["final"], []
+    x, found = _sites(network, obs, None, ["final"])["final"], []
     pca = PCA(options.components).fit(x[:, -1])
     for count in range(1, options.components + 1):
         z = (x - pca.mean_) @ pca.components_[:count].T

@@ -37,6 +37,8 @@ analyses:
     plots: [{type: scatter, x: pull, y: "(pred[1] - v) / dt"}]
   rollout: {type: rollout, steps: 40}
   subspace: {type: subspace, site: final, target: pull, components: 20}
+  patch: {type: patch}
+  attention: {type: attention}
   verdict: {type: verdict}
   discover: {type: discover, target: "(pred[1] - v) / dt", terms: [x, v, mu * v, mu * x^2 * v]}
   inductive_bias: {type: inductive_bias}
