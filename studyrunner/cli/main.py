@@ -216,7 +216,7 @@ def new(
 
 @app.command("list")
 def list_() -> None:
-    """List bundled studies, templates, analyses, architectures and functions."""
+    """List bundled studies, starters, batteries, hypotheses, analyses, architectures and functions."""
     from studyrunner.spec.catalogue import catalogue
 
     for title, rows in catalogue().items():

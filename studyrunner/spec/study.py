@@ -96,7 +96,7 @@ class Outline(Spec):
     title: Text = option("", "The report's title.")
     question: Text = option("", "What it asks, in a paragraph.")
     extends: Text | None = option(
-        None, "A file, bundled study or template to merge over. Mappings merge, lists replace, null removes."
+        None, "A file, bundled study or battery to merge over. Mappings merge, lists replace, null removes."
     )
     seeds: Annotated[list[Whole], AfterValidator(_distinct)] = option(
         [1, 2, 3],
