@@ -115,9 +115,8 @@ def test_a_plug_in_may_change_a_site_in_place_afterwards():
         prepared("{type: accuracy}", *PLANTED, core=in_place)[0].network,
         torch.ones(1, 4, 2).double(),
     )
-    network.model = prepared("{type: accuracy}", patches())[
-        0
-    ].network.model  # a plug-in's, and not a built-in one
+    # A plug-in's, and not a built-in one.
+    network.model = prepared("{type: accuracy}", patches())[0].network.model
     assert (network.run(obs, "final").sites["final"] == 2).all()
     substitute = torch.ones(2)
     assert (network.run(obs, edit={"final": lambda value: substitute}).pred == 2).all() and (

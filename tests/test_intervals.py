@@ -93,9 +93,8 @@ def test_two_seeds_of_two_prove_little_and_many_prove_more(value):
 def test_only_what_cannot_vary_has_no_width():
     assert metric([0.2] * 3).ci == (0.2, 0.2)
     assert metric([2] * 3, COUNT).ci == pytest.approx((1, 3), abs=0.01)
-    assert metric([0] * 3, Range(0, 1, 1 / 200)).ci == pytest.approx(
-        (0, 3 / 600), abs=1e-4
-    )  # the rule of three
+    # The rule of three.
+    assert metric([0] * 3, Range(0, 1, 1 / 200)).ci == pytest.approx((0, 3 / 600), abs=1e-4)
     used = [metric([0] * 3, YES_OR_NO, h=h) for h in range(4)]
     assert 0 < claim("mean(a.m(h='*'))", *used, below=0.5).ci[1] == pytest.approx(1 - 0.05 ** (1 / 12))
 

@@ -73,9 +73,8 @@ def test_equations_get_fractions_greek_and_matrices_and_text_stays_text():
     quoted = tree(typeset("x = predicted('</math><script>&')"))
     assert "‘</math><script>&’" in quoted.itertext() and not list(quoted.iter("script"))
     assert typeset("<b>.csv (sha256 12)") is None
-    assert (
-        len(tree(typeset("x = " + " + ".join(["a * b"] * 20)))) > 10
-    )  # pieces, between which a line can break
+    # Pieces, between which a line can break.
+    assert len(tree(typeset("x = " + " + ".join(["a * b"] * 20)))) > 10
 
 
 def test_a_systems_noise_and_burn_in_are_shown_once():

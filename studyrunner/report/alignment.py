@@ -19,7 +19,7 @@ from studyrunner.results.skills import BASELINES
 
 
 @dataclass(frozen=True)
-class Entry:
+class AlignedCell:
     """One cell of a table: the heads of its row, its column, what the table's files hold, and what a page shows."""
 
     row: tuple[str, ...]
@@ -59,14 +59,14 @@ class Aligned:
         }
         return [(one, metrics[one.name]) for one in self.side.report.document.analyses if one.name in metrics]
 
-    def prediction_entries(self) -> Iterator[Entry]:
+    def prediction_entries(self) -> Iterator[AlignedCell]:
         """A row for each model, with its error over its baseline's."""
         for skill in self.skills:
             detail = f"{text.interval(skill.ratio)} against {BASELINES[skill.baseline]}".strip()
             span = replace(Span.of(skill.ratio), detail=detail)
-            yield Entry((self.words.where(skill.where),), self.side.name, skill.ratio.bare(), span)
+            yield AlignedCell((self.words.where(skill.where),), self.side.name, skill.ratio.bare(), span)
 
-    def verdict_entries(self) -> Iterator[Entry]:
+    def verdict_entries(self) -> Iterator[AlignedCell]:
         """A row for each hypothesis and a column for each model. A sweep's verdicts are counted."""
         for model in grouped(self.verdicts, lambda one: one.model):
             has_several = len({one.result.analysis for one in model}) > 1
@@ -76,9 +76,9 @@ class Aligned:
                 value = first.verdict if len(same) == 1 else verdicts.tally(same)
                 span = Span.status(value) if len(same) == 1 else Span(value)
                 row = (self.words.where(same[0].candidate),)
-                yield Entry(row, f"{column} ({first.analysis})" if has_several else column, value, span)
+                yield AlignedCell(row, f"{column} ({first.analysis})" if has_several else column, value, span)
 
-    def criterion_entries(self) -> Iterator[Entry]:
+    def criterion_entries(self) -> Iterator[AlignedCell]:
         """A row for each criterion and hypothesis, and a column for each criterion table."""
         tables = [
             (section, sweep)
@@ -101,9 +101,9 @@ class Aligned:
                     hypothesis = self.words.where(split_at_hypothesis(self._where(metric.where))[1])
                     span = replace(Span.of(metric), kind="strong") if metric in leaders else Span.of(metric)
                     row = self.words.within(section).heading(metric.metric), hypothesis
-                    yield Entry(row, self.side.name + which, metric.bare(), span)
+                    yield AlignedCell(row, self.side.name + which, metric.bare(), span)
 
-    def metric_entries(self) -> Iterator[Entry]:
+    def metric_entries(self) -> Iterator[AlignedCell]:
         """A row for each headline metric. Errors are relative to their model's baseline, or left out."""
         baselines = _Baselines(self.side.report.results.skills)
         for section, metrics in self._analyses():
@@ -118,15 +118,15 @@ class Aligned:
                         continue
                     quantity, value = f"{quantity}, over the baseline's", _divided(value, baseline**power)
                 row = f"{analysis}: {quantity}", self.words.where(self._where(metric.where))
-                yield Entry(row, self.side.name, value, Span.of(value))
+                yield AlignedCell(row, self.side.name, value, Span.of(value))
 
-    def claim_entries(self) -> Iterator[Entry]:
+    def claim_entries(self) -> Iterator[AlignedCell]:
         """A row for each claim, by its name."""
         for claim in self.side.report.results.claims:
             status, value = text.status(claim), text.with_interval(claim)
             span = replace(Span.status(status), detail=f"{claim.text} {value}; must be {text.bounds(claim)}")
             row = (self.pairing.name(self.side.name, "claim", claim.id),)
-            yield Entry(row, self.side.name, f"{status} ({value})", span)
+            yield AlignedCell(row, self.side.name, f"{status} ({value})", span)
 
 
 def _power_of_error(section: Section, metric: Measured) -> float:

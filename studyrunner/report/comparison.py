@@ -7,7 +7,7 @@ from typing import Any
 
 from studyrunner.grouping import grouped
 from studyrunner.report import answer, skills, text
-from studyrunner.report.alignment import Aligned, Entry
+from studyrunner.report.alignment import Aligned, AlignedCell
 from studyrunner.report.drawing.tiles import Job
 from studyrunner.report.exhibits import Exhibits, ShownFigure
 from studyrunner.report.glossary import STATUS_KEY, VERDICT_KEY
@@ -29,7 +29,7 @@ def _empty(name: str, title: str, heads: list[str], caption: str) -> Table:
 
 
 # Each table, what fills it, and whether it keeps only the rows that several studies have.
-_TABLES: list[tuple[Table, Callable[[Aligned], Iterable[Entry]], bool]] = [
+_TABLES: list[tuple[Table, Callable[[Aligned], Iterable[AlignedCell]], bool]] = [
     (
         _empty(
             "prediction", "Error relative to the baseline", ["model"],
@@ -164,7 +164,7 @@ class Comparison:
         return [[Span(said)]] if parts else []
 
     def _table(
-        self, table: Table, entries_of: Callable[[Aligned], Iterable[Entry]], shared_only: bool
+        self, table: Table, entries_of: Callable[[Aligned], Iterable[AlignedCell]], shared_only: bool
     ) -> ShownTable | None:
         """The table with a column for each that the studies give. Rows with the same first head stay together."""
         entries = [entry for study in self.studies for entry in entries_of(study)]
@@ -216,7 +216,7 @@ class Comparison:
         return self.exhibits.figure(figure.name, figure, Words({}))
 
 
-def _heads(row: Mapping[str, Entry]) -> tuple[str, ...]:
+def _heads(row: Mapping[str, AlignedCell]) -> tuple[str, ...]:
     return next(iter(row.values())).row
 
 

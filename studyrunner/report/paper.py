@@ -26,18 +26,15 @@ SHORT_QUESTION = 200  # characters
 _CAPTIONS = {  # for tables that describe the study, by kind of section and name
     ("system", "equations"): "These make the trajectories. A model sees only what is observed.",
     ("system", "splits"): "Models are fitted on train. Look at how each other split differs from it.",
-    (
-        "model",
-        "settings",
-    ): "Look at the context: the most steps that the model sees at once. Values in brackets are swept.",
-    (
-        "training",
-        "losses",
-    ): "Look for a final loss that differs widely between seeds: some may not have learned.",
-    (
-        "hypothesis",
-        "definition",
-    ): "What it computes is looked for inside a model, and what it predicts is held against the model's output.",
+    ("model", "settings"): (
+        "Look at the context: the most steps that the model sees at once. Values in brackets are swept."
+    ),
+    ("training", "losses"): (
+        "Look for a final loss that differs widely between seeds: some may not have learned."
+    ),
+    ("hypothesis", "definition"): (
+        "What it computes is looked for inside a model, and what it predicts is held against the model's output."
+    ),
 }
 _GENERAL_CAPTION = (
     "Look for differences that are larger than the intervals, and for values that beat their controls."
@@ -53,9 +50,8 @@ class Placed:
     is_minor: bool = False  # whether it is a hypothesis of the library's that the answer does not rest on
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    definitions: list[Span] = field(
-        default_factory=list
-    )  # the local names that an analysis's expressions use
+    # The local names that an analysis's expressions use.
+    definitions: list[Span] = field(default_factory=list)
     shown_tables: list[ShownTable] = field(default_factory=list)
     shown_figures: list[ShownFigure] = field(default_factory=list)
 

@@ -22,9 +22,8 @@ class SolverStep:
     end: np.ndarray  # the state after it
     slope: np.ndarray  # the derivative at its start
     errors: np.ndarray  # (estimate, entry, trajectory): differences from embedded methods of lower order
-    memory: (
-        np.ndarray
-    )  # for how long an error in each entry's slope adds up: h, unless the entry decays sooner
+    # For how long an error in each entry's slope adds up: h, unless the entry decays sooner.
+    memory: np.ndarray
 
 
 class Solver(Protocol):

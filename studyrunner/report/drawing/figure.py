@@ -18,9 +18,9 @@ from PIL import Image
 
 from studyrunner.report.drawing import lettering, panels, ticks
 from studyrunner.report.drawing.colours import Scale, Styles
-from studyrunner.report.drawing.frame import TILE, Frame, Plot, title_text, xlabel_text, ylabel_text
+from studyrunner.report.drawing.frame import TILE, Frame, PlottedPanel, title_text, xlabel_text, ylabel_text
 from studyrunner.report.drawing.lettering import LARGE, NORMAL, wrapped
-from studyrunner.report.drawing.sheet import EDGE, SWATCH, Part, Sheet
+from studyrunner.report.drawing.sheet import EDGE, SWATCH, Sheet, TileContent
 from studyrunner.report.drawing.tiles import Job
 from studyrunner.results.figures import Panel
 from studyrunner.results.runs import grouped
@@ -66,14 +66,16 @@ def _save(canvas: Canvas, kind: str) -> bytes:
 def _lay_out(job: Job) -> Sheet:
     described, sheet = job.figure.panels, Sheet()
     styles, scale = Styles(described, job.palette), Scale(described)
-    plots = [Plot(sheet.axes(), panel) for panel in described]
+    plots = [PlottedPanel(sheet.axes(), panel) for panel in described]
     for alike in grouped(plots, lambda plot: plot.panel.shares_axes or id(plot)):
         _plot_together(alike, styles, scale)
     frame = Frame.around(plots, styles)
     across = 2 if job.figure.is_paired or len(plots) == 4 else min(len(plots), 3)
     for index, plot in enumerate(plots):
         row, column = divmod(index, across)
-        sheet.panels.append(part := Part(column * TILE, row * frame.height, TILE, frame.height, [plot.axes]))
+        sheet.panels.append(
+            part := TileContent(column * TILE, row * frame.height, TILE, frame.height, [plot.axes])
+        )
         own = frame.widened_for(plot, styles)
         _label(sheet, part, plot, own, styles)
         if plot.panel.cells:
@@ -85,7 +87,7 @@ def _lay_out(job: Job) -> Sheet:
     return sheet
 
 
-def _plot_together(plots: list[Plot], styles: Styles, scale: Scale) -> None:
+def _plot_together(plots: list[PlottedPanel], styles: Styles, scale: Scale) -> None:
     """Plot panels on equal scales and limits."""
     for axis in "xy":
         if panels.is_logarithmic([plot.panel for plot in plots], axis):
@@ -106,7 +108,7 @@ def _plot_together(plots: list[Plot], styles: Styles, scale: Scale) -> None:
         plot.axes.set_ylim(*((len(panel.yticks) - 0.5, -0.5) if panel.yticks else panel.ylimits or ylimits))
 
 
-def _label(sheet: Sheet, part: Part, plot: Plot, frame: Frame, styles: Styles) -> None:
+def _label(sheet: Sheet, part: TileContent, plot: PlottedPanel, frame: Frame, styles: Styles) -> None:
     """Place the plot in its tile, with its ticks, title, axis labels and the legend of its fits."""
     panel, middle = plot.panel, frame.left + frame.plot_width / 2
     sheet.boxes[plot.axes] = part.x + frame.left, part.y + frame.top, frame.plot_width, frame.plot_height
@@ -146,7 +148,7 @@ def _legend(sheet: Sheet, described: list[Panel], styles: Styles, room: float) -
     for row in rows:
         x, y = (room - sum(width for _, _, width in row)) // 2, sheet.bottom
         for label, style, width in row:
-            sheet.keys.append(part := Part(x, y, width, math.ceil(lettering.height(label)) + 7))
+            sheet.keys.append(part := TileContent(x, y, width, math.ceil(lettering.height(label)) + 7))
             sheet.key(part, 0, 0, label, style)
             x += width
 
@@ -155,7 +157,7 @@ def _colour_bar(sheet: Sheet, scale: Scale, room: float) -> None:
     label, margin = wrapped(scale.label, TILE - 12, lines=2), 36
     left, top = (room - TILE) // 2, sheet.bottom
     axes = sheet.axes()
-    sheet.keys.append(part := Part(left, top, TILE, 40 + math.ceil(lettering.height(label)), [axes]))
+    sheet.keys.append(part := TileContent(left, top, TILE, 40 + math.ceil(lettering.height(label)), [axes]))
     sheet.boxes[axes] = left + margin, top + 4, TILE - 2 * margin, 10
     ramp = scale.colours(np.linspace(0, 1, 96)[None], bytes=True)
     axes.imshow(ramp, aspect="auto", interpolation="none", extent=(0, 1, 0, 1))

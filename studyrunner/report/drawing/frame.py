@@ -17,7 +17,7 @@ PLOT_HEIGHT = 170
 
 
 @dataclass
-class Plot:
+class PlottedPanel:
     """A panel on its axes."""
 
     axes: Any
@@ -70,7 +70,7 @@ class Frame:
     height: float
 
     @classmethod
-    def around(cls, plots: list[Plot], styles: Styles) -> Frame:
+    def around(cls, plots: list[PlottedPanel], styles: Styles) -> Frame:
         """The frame that has room for the text of each of the plots."""
         yticks = [plot.yticks() for plot in plots]
         plot_height = max(PLOT_HEIGHT, *(len(one.labels) * (one.height + 2) for one in yticks))
@@ -90,7 +90,7 @@ class Frame:
         height = under_label + 17 * max(len(plot.fits(styles)) for plot in plots) + 6
         return cls(left, top, TILE - left - right, plot_height, under_ticks, under_label, math.ceil(height))
 
-    def widened_for(self, plot: Plot, styles: Styles) -> Frame:
+    def widened_for(self, plot: PlottedPanel, styles: Styles) -> Frame:
         """The frame for one of its plots, which does not give up its width to far longer labels elsewhere."""
         left = Frame.around([plot], styles).left
         if left > self.left - 30 or plot.panel.shares_axes:

@@ -23,7 +23,7 @@ EDGE = "#555555"
 
 
 @dataclass
-class Part:
+class TileContent:
     """What one tile holds. Its box is in pixels from the figure's top left, as on a page."""
 
     x: float
@@ -41,8 +41,8 @@ class Sheet:
         self.to_inches = Affine2D()  # set once the height is known
         self.pixels = self.to_inches + self.canvas.dpi_scale_trans
         self.boxes: dict[Any, tuple[float, float, float, float]] = {}
-        self.panels: list[Part] = []
-        self.keys: list[Part] = []
+        self.panels: list[TileContent] = []
+        self.keys: list[TileContent] = []
         self.width = self.height = 0
 
     @property
@@ -77,14 +77,14 @@ class Sheet:
             upright = style | {"va": "center"} if "\n" in label and not is_x else style
             axes.text(x, y, label, transform=beside, **upright)
 
-    def write(self, part: Part, x: float, y: float, words: str, **style: Any) -> None:
+    def write(self, part: TileContent, x: float, y: float, words: str, **style: Any) -> None:
         """Put text in the part, at a place measured from its top left."""
         if words:
             style = {"ha": "center", "va": "top", "multialignment": "center"} | style
             text = Text(part.x + x, part.y + y, words, transform=self.pixels, **style)
             part.artists.append(self.canvas.add_artist(text))
 
-    def key(self, part: Part, x: float, y: float, label: str, style: dict[str, Any]) -> None:
+    def key(self, part: TileContent, x: float, y: float, label: str, style: dict[str, Any]) -> None:
         """A legend's entry: a sample of the line, and its label."""
         along, level = part.x + x + np.array([2, 13, 24]), np.full(3, part.y + y + 10)
         if style.get("linestyle") == "":
@@ -107,7 +107,7 @@ class Sheet:
         """Each part as a tile of SVG."""
         renderer = PageRenderer(self.width, self.height)
 
-        def tiles(parts: list[Part]) -> list[Tile]:
+        def tiles(parts: list[TileContent]) -> list[Tile]:
             return [
                 Tile(x=p.x, y=p.y, width=p.width, height=p.height, markup=renderer.markup(p.artists))
                 for p in parts

@@ -16,14 +16,11 @@ from studyrunner.errors import StepError
 MAX_BYTES = 2_000_000_000
 SEPARATORS = ("\t", ";", "|", ",", " ")  # a space stands for any run of white space
 HEAD = 1000  # lines that are searched for the header
-OPTIONAL_LAST = (
-    "comment",
-    "comments",
-)  # LabVIEW names this column, and leaves out its cell where it is empty
+# LabVIEW names this column, and leaves out its cell where it is empty.
+OPTIONAL_LAST = ("comment", "comments")
 
-_VALUE = re.compile(
-    r"[-+\u2212]?[.,]?\d[-+\d.,:/'\sTZeEdD]*([AP]M|UTC)?"
-)  # a number, a date or a time of day
+# A number, a date or a time of day.
+_VALUE = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/'\sTZeEdD]*([AP]M|UTC)?")
 _COMMENT_MARK = re.compile(r"^ *(#+|%+|//) *(\w+: +)?")
 _UNIT = r"([pnuµμmcdkMG]?(s|m|g|A|V|N|J|W|K|T|Hz|Pa|rad)|sec|min|h|deg|°[CF]?|px|%|1|-+)(\^?-?[23]|[²³])?"
 _UNITS = re.compile(rf"[(\[].*[)\]]|{_UNIT}([/*· ]{_UNIT})*")
