@@ -109,12 +109,14 @@ def test_its_attention_weights_are_those_of_the_eager_kernel():
         torch.randn(3, 10, 1, dtype=torch.float64),
     )
     seen = {}
-    eager.encoder.block[1].layer[0].SelfAttention.register_forward_hook(
-        lambda *args: seen.update(encoder=args[2][2])
-    )
-    eager.decoder.block[0].layer[1].EncDecAttention.register_forward_hook(
-        lambda *args: seen.update(decoder=args[2][2])
-    )
+    layers = {
+        "encoder": eager.encoder.block[1].layer[0].SelfAttention,
+        "decoder": eager.decoder.block[0].layer[1].EncDecAttention,
+    }
+    for name, layer in layers.items():
+        # Older releases of transformers return the weights only when asked.
+        layer.register_forward_pre_hook(lambda _, args, more: (args, more | {"output_attentions": True}), with_kwargs=True)
+        layer.register_forward_hook(lambda _, args, output, name=name: seen.update({name: output[2]}))
     eager(obs[..., 0].float())
     patterns, order = network.attention(obs.expand(-1, -1, 2)), [3, 0, 1, 2]
     torch.testing.assert_close(patterns["encoder.1"].weights, seen["encoder"][:, :, order][..., order])
