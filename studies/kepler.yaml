@@ -273,9 +273,9 @@ analyses:
   mechanism:
     type: verdict
     title: Which mechanism does each model use?
-    text: Beside the paper's two hypotheses, each model is held against the library of general ones.
+    text: Beside the paper's two hypotheses, each model is held against four general ones from the library.
     models: [noiseless, noisy, long]
-    library: true
+    hypotheses: [verlet, circle, linear_filter, least_squares, parrot, posterior_mean]
   law:
     type: discover
     title: Which force law do its predictions imply?

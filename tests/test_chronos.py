@@ -115,7 +115,9 @@ def test_its_attention_weights_are_those_of_the_eager_kernel():
     }
     for name, layer in layers.items():
         # Older releases of transformers return the weights only when asked.
-        layer.register_forward_pre_hook(lambda _, args, more: (args, more | {"output_attentions": True}), with_kwargs=True)
+        layer.register_forward_pre_hook(
+            lambda _, args, more: (args, more | {"output_attentions": True}), with_kwargs=True
+        )
         layer.register_forward_hook(lambda _, args, output, name=name: seen.update({name: output[2]}))
     eager(obs[..., 0].float())
     patterns, order = network.attention(obs.expand(-1, -1, 2)), [3, 0, 1, 2]
