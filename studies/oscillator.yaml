@@ -184,7 +184,7 @@ claims:
     below: 0.5
     group: Held out, against controls
   follows_edit:
-    text: With half the time step written in as an exponential, the median model comes closer to that world than with its control.
+    text: With half the time step written in as an exponential, the median model comes closer to that counterfactual than with its control.
     value: >-
       median(slower.mse(hypothesis='exponential', factor=0.5, layers='*', width='*')
       / slower.mse_control(hypothesis='exponential', factor=0.5, layers='*', width='*'))

@@ -4,7 +4,7 @@ import torch
 
 from studyrunner.analyses.sampling.folds import FIT, TEST
 from studyrunner.analyses.statistics.probes import Targets, intermediates
-from studyrunner.analyses.verdict.agreement import Comparison, size
+from studyrunner.analyses.verdict.agreement import Match, size
 from studyrunner.analyses.verdict.carriers import carriers
 from studyrunner.analyses.verdict.encoding import Encoding
 from studyrunner.analyses.verdict.evidence import gather
@@ -83,4 +83,4 @@ def _single_site_das(samples, targets, hypothesis):
             optimiser.step()
     wanted = scoring.expected(hypothesis)[scoring.counted]
     effect = new.all_effects(projection(), new.of(scoring.donors), scoring.samples.obs)
-    return Comparison(effect, wanted, size(wanted)).agreement
+    return Match(effect, wanted, size(wanted)).agreement

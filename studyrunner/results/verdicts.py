@@ -60,22 +60,33 @@ def _pooled(runs: Runs, seeds: list[Run], verdicts: dict[int, SeedVerdict]) -> V
         unexplained=None if math.isnan(unexplained) else unexplained,
     )
     if agreeing:
-        alike = max(grouped(agreeing, lambda verdict: verdict.reason), key=len)
-        result.basis, result.sentence = alike[0].basis, _sentence(runs, where, alike, len(seeds))
+        typical, count = _typical_reason(agreeing, len(seeds))
+        result.basis, result.sentence = typical.basis, _sentence(runs, where, typical, count, len(seeds))
         result.equivalent = list(dict.fromkeys(name for verdict in agreeing for name in verdict.equivalent))
     return result
 
 
-def _sentence(runs: Runs, where: Where, alike: list[SeedVerdict], seeds: int) -> str:
-    """The reason that these seeds share, with the evidence as the tables have it: the mean over all seeds."""
-    means = {name: runs.mean(name, **where) for verdict in alike for name in verdict.cites}
+def _typical_reason(verdicts: list[SeedVerdict], seeds: int) -> tuple[SeedVerdict, int]:
+    """The fullest reason that holds for most seeds, or else the most common, and for how many it holds.
+
+    A reason also holds for a seed whose own goes on to say more.
+    """
+    counted = [(one, sum(other.reason.startswith(one.reason) for other in verdicts)) for one in verdicts]
+    if for_most := [(one, count) for one, count in counted if 2 * count > seeds]:
+        return max(for_most, key=lambda pair: len(pair[0].reason))
+    return max(counted, key=lambda pair: pair[1])
+
+
+def _sentence(runs: Runs, where: Where, typical: SeedVerdict, count: int, seeds: int) -> str:
+    """The reason that `count` of the seeds share, with the evidence as the tables have it: the mean over all seeds."""
+    means = {name: runs.mean(name, **where) for name in typical.cites}
     quoted = ", ".join(
         f"{runs.declared[name].label or name} {mean:z.2f}"
         for name, mean in means.items()
         if not math.isnan(mean)
     )
-    reason = alike[0].reason
-    if len(alike) < seeds:
-        reason = f"On {len(alike)} of {seeds} seeds, {reason[0].lower()}{reason[1:]}"
+    reason = typical.reason
+    if count < seeds:
+        reason = f"On {count} of {seeds} seeds, {reason[0].lower()}{reason[1:]}"
         quoted = quoted and f"means over the seeds: {quoted}"
     return f"{reason} ({quoted})." if quoted else f"{reason}."

@@ -37,7 +37,7 @@ def agreement(miss: float, scale: float) -> float:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Match:
     """What the model did on some inputs, and what a hypothesis expected, in units that do not depend on
     the features' own. `scale` is the size of what there is to get right."""
 
@@ -50,12 +50,12 @@ class Comparison:
         """1 less the typical miss, as a share of the scale."""
         return agreement(size(self.model - self.expected), self.scale)
 
-    def gap(self, rival: Comparison) -> float:
+    def gap(self, rival: Match) -> float:
         """How far apart the two expectations are, as a share of the scale."""
         scale = max(self.scale, rival.scale)
         return size(self.expected - rival.expected) / scale if scale > 0 else 0.0
 
-    def lead(self, rival: Comparison) -> float:
+    def lead(self, rival: Match) -> float:
         """The rival's share of the two misses, on the samples where the two expect the most different things.
 
         It is 1 where the model sides with this hypothesis, 0 where with the rival, and a half for a tie.
@@ -67,6 +67,6 @@ class Comparison:
         return (theirs + rounding) / (ours + theirs + 2 * rounding)
 
 
-def compare_changes(model: Tensor, expected: Tensor) -> Comparison:
+def compare_changes(model: Tensor, expected: Tensor) -> Match:
     """For changes and derivatives, whose scale is the larger of the two sides."""
-    return Comparison(model, expected, max(size(model), size(expected)))
+    return Match(model, expected, max(size(model), size(expected)))

@@ -16,7 +16,7 @@ from studyrunner.analyses.sampling.derivatives import jacobians, last_prediction
 from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.verdict.agreement import Comparison, compare_changes, size
+from studyrunner.analyses.verdict.agreement import Match, compare_changes, size
 from studyrunner.analyses.verdict.perturbation import last_counted, perturbed, typical_steps, windows_of
 from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
 from studyrunner.spec.hypotheses import Hypothesis
@@ -48,8 +48,8 @@ class BehaviouralEvidence:
     """The verdict's behavioural metrics by name, and the comparisons on which rivals can be told apart."""
 
     metrics: dict[str, float]
-    on_data: Comparison
-    off_data: Comparison
+    on_data: Match
+    off_data: Match
 
 
 class Behaviour:
@@ -162,9 +162,9 @@ class Behaviour:
         else:
             own = self._from_maps(hypothesis.spec)
 
-        def on_data(prediction: Tensor) -> Comparison:
+        def on_data(prediction: Tensor) -> Match:
             unit = self._model_addition
-            return Comparison(model.prediction / unit, prediction / unit, math.sqrt(len(unit)))
+            return Match(model.prediction / unit, prediction / unit, math.sqrt(len(unit)))
 
         changes = ((side.prediction_off - side.prediction) / self.output_steps for side in (model, own))
         off_data = compare_changes(*changes)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from studyrunner.analyses.verdict.agreement import Comparison
+from studyrunner.analyses.verdict.agreement import Match
 from studyrunner.analyses.verdict.rule import (
     Evidence,
 )
@@ -20,7 +20,7 @@ class Candidate:
 
     hypothesis: Variant[Hypothesis]
     evidence: Evidence
-    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    comparisons: dict[str, Match] = field(default_factory=dict)
 
     def add(self, metrics: Mapping[str, float]) -> None:
         """Record those of the metrics that are defined."""

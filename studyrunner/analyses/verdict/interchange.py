@@ -12,7 +12,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.statistics.probes import recent_inputs
-from studyrunner.analyses.verdict.agreement import Comparison, size
+from studyrunner.analyses.verdict.agreement import Match, size
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.perturbation import perturbed
 from studyrunner.analyses.verdict.projection import LearnableProjection, Projection, centred_rows, regress
@@ -53,9 +53,9 @@ class Task:
         """The typical size of the expected change."""
         return size(self.expected[self.pairs.counted])
 
-    def compare(self, effect: Tensor) -> Comparison:
+    def compare(self, effect: Tensor) -> Match:
         """Effects (counted position, output) against the expected ones."""
-        return Comparison(effect, self.expected[self.pairs.counted], self.scale)
+        return Match(effect, self.expected[self.pairs.counted], self.scale)
 
 
 def _late(states: PairedStates) -> dict[str, Tensor]:
@@ -123,12 +123,12 @@ class Interchange:
         with torch.no_grad():
             self.projection = self.learned.projection()
 
-    def _swap(self, projection: Projection) -> Comparison:
+    def _swap(self, projection: Projection) -> Match:
         pairs = self.scoring.pairs
         donors = self.states.of(pairs.donors)
         return self.scoring.compare(self.states.all_effects(projection, donors, pairs.samples.obs))
 
-    def swap(self) -> Comparison:
+    def swap(self) -> Match:
         """What giving each base its donor's coordinates does to the prediction, against what it should."""
         return self._swap(self.projection)
 
@@ -165,7 +165,7 @@ class Interchange:
         residual = new_y - new_x @ regress(x, y, ridge=1e-3)
         return float((1 - residual.square().sum(0) / new_y.square().sum(0)).clamp(min=-1).nanmean())
 
-    def held(self, hypothesis: Variant[Hypothesis]) -> Comparison:
+    def held(self, hypothesis: Variant[Hypothesis]) -> Match:
         """The response to perturbed inputs while the subspaces are held as they were, against the formula's
         while its intermediates are.
 
@@ -185,4 +185,4 @@ class Interchange:
             self.projection, self.states.of(pairs.bases), off[:, -samples.context :]
         )
         # Where the intermediates carry everything, holding them should cancel the free response.
-        return Comparison(effect, expected, max(size(expected), size(free)))
+        return Match(effect, expected, max(size(expected), size(free)))

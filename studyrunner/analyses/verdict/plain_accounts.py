@@ -62,14 +62,15 @@ def addition(own: Tensor, truth: Tensor, extrapolations: list[Tensor]) -> Tensor
     return min((part for part in parts if _typical(part) > rounding), key=_typical, default=parts[0])
 
 
-def _shared(a: Tensor, b: Tensor) -> float:
-    """The size of the part that two vectors have in common, less two standard errors.
-
-    Independent noise in either one drops out, so this holds for noisy observations too.
-    """
+def _covariance(a: Tensor, b: Tensor) -> float:
+    """The mean product of two vectors' entries, less two standard errors, and at least 0."""
     products = winsorised(a) * winsorised(b)
-    certain = products.mean() - 2 * products.std(correction=0) / math.sqrt(len(products))
-    return min(math.sqrt(max(0.0, float(certain))), _rms(a), _rms(b))
+    return max(0.0, float(products.mean() - 2 * products.std(correction=0) / math.sqrt(len(products))))
+
+
+def _shared(a: Tensor, b: Tensor) -> float:
+    """The size of a part that two vectors have in common. Independent noise in either one drops out."""
+    return min(math.sqrt(_covariance(a, b)), _rms(a), _rms(b))
 
 
 def _along(miss: Tensor, part: Tensor) -> float:
@@ -100,12 +101,15 @@ def judge_predictions(
     is_rough = _rms(values.model - values.truth) > ROUGH * scale
 
     # A miss that the truth shares is something that the model has learned, and the hypothesis lacks.
-    overlooked = max(_shared(miss, true_miss), _along(miss, added) - MODEL_ERROR * scale)
+    learned = _covariance(miss, true_miss) / _rms(true_miss) if _rms(true_miss) > ROUNDING * scale else 0
+    overlooked = max(learned, _along(miss, added) - MODEL_ERROR * scale)
     # A discrete rule is right only to leading order, and its next order grows with the size of the first.
     limit = min(0.15, 0.05 + 0.25 * scale / spread) if spread else 0.15
 
     columns = torch.stack([values.model, values.hypothesis, values.truth], 1)
-    model, own, truth = beyond_linear_filter(columns, inputs).T
+    # Wild samples would bend the filter, and so spread over all the others.
+    tame = torch.stack([part == winsorised(part) for part in (added, miss, true_miss)]).all(0)
+    model, own, truth = beyond_linear_filter(columns[tame], inputs[tame]).T
     curved = max(_rms(own), _shared(model, truth), NEGLIGIBLE * scale)
     curved_miss = max(_shared(model - own, truth - own), _along(model - own, own) if is_rough else 0)
     return PredictionEvidence(
