@@ -348,7 +348,7 @@ claims:
     above: 0.95
     group: What the noiseless model does
   inverse_square:
-    text: That departure falls off as the inverse square of distance.
+    text: The noiseless model's departure from coasting falls off as the inverse square of distance.
     value: gravity.exponent(model='noiseless')
     within: [-2.2, -1.7]
     published: -1.9

@@ -44,6 +44,7 @@ def judged(bench, known, group):
 
 
 def run_system(name, entry, keep):
+    """One system's records, and how many of its networks did not learn."""
     bench = Bench(name, entry)
     networks = [*bench.wired_networks(), bench.untrained_network(), *bench.trained_networks(keep)]
     records = [
@@ -56,6 +57,7 @@ def run_system(name, entry, keep):
 
 
 def main(part, keep):
+    """Run the systems that `keep` does not hold yet, and print the tables."""
     torch.set_num_threads(1)
     keep.mkdir(parents=True, exist_ok=True)
     paths = {name: keep / f"{name}.json" for name in systems(part)}

@@ -45,9 +45,11 @@ class Known:
     groups: tuple
 
     def truth_of(self, name, formulas=True):
+        """The right verdict on a hypothesis, when judged with or without its formula."""
         return "used" if name in self.twins and not formulas else self.truth[name]
 
     def is_right(self, name, called, formulas=True):
+        """Whether a verdict is right, with the allowance for open cases."""
         truth = self.truth_of(name, formulas)
         return (
             called in ("absent", "encoded_only") if name in self.open and truth != "used" else called == truth
@@ -71,6 +73,7 @@ class Bench:
         self.inputs = late_rows(torch.cat([sample, sample.roll(1, 1)], 2))
 
     def subject(self, known, names, formulas=True):
+        """The network with these hypotheses, as an analysis receives it."""
         hypotheses = [self.teachers[name].hypothesis for name in names]
         if not formulas:
             hypotheses = [one.model_copy(update={"predicts": None}) for one in hypotheses]
@@ -96,6 +99,7 @@ class Bench:
         )
 
     def wired_networks(self):
+        """The three wired networks, each as a `Known`."""
         plans = [
             ("wired: spread over layers, with a decoy", "law", "rival", TOGETHER, {"spread": True}),
             ("wired: with a dormant path for a decoy", "rival", "law", ALONE, {"dormant": True}),
@@ -108,6 +112,7 @@ class Bench:
             yield self._known(kind, network, used, groups, decoy, is_wired=True)
 
     def untrained_network(self):
+        """A transformer with random weights, which uses nothing."""
         return self._known(
             "untrained", Network(model(TRANSFORMER, self.context), self.train, 7), None, TOGETHER
         )

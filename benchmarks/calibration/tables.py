@@ -18,12 +18,14 @@ def share(flags):
 
 
 def print_table(header, rows):
+    """Print a Markdown table."""
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(map(str, row))} |")
     print()
 
 
 def print_tables(systems):
+    """Print the scores of each way of judging, the confusion matrix and the wrong cases."""
     records = [record for system in systems for record in system["records"]]
     judges = {
         judge: [r for r in records if r["judge"] == judge]

@@ -49,6 +49,8 @@ class Lesson:
 
 
 class Student:
+    """A network in training, with the site and the subspace that are to carry the intermediates."""
+
     def __init__(self, train, context, teacher, architecture, seed):
         self.network = Network(model(architecture, context), train, seed)
         self.swaps, self.first = teacher.inferred, max(1, context // 4)
@@ -77,6 +79,7 @@ class Student:
         return misses
 
     def train(self, steps, seed):
+        """Take this many steps of SOAP on the sum of its misses."""
         rng, recipe = np.random.default_rng(seed), Training(steps=steps, lr=1e-2)
         optimiser = Optimiser(list(self.network.parameters()), soap=True)
         count, context = self.lesson.obs.shape[:2]

@@ -48,6 +48,7 @@ class Wired(nn.Module):
         self.precision = nn.Parameter(torch.zeros(1, dtype=torch.float64))  # asks for float64 inputs
 
     def recent(self, obs):
+        """The newest two inputs at each position, standardised: (sample, time, entry)."""
         standard = (obs - self.centre) / self.deviation
         return torch.cat([standard, torch.cat([standard[:, :1], standard[:, :-1]], 1)], 2)
 
@@ -64,6 +65,7 @@ class Wired(nn.Module):
         ]
 
     def through(self, layer, parts, obs, run):
+        """The parts as read back from this layer's site, after any edit to it."""
         # A fixed, wildly varying function of the input: noise that is the same on every pass.
         noise = self.noise * 2**0.5 * torch.sin(self.recent(obs).detach() @ self.jitter[layer])
         hidden = ((torch.cat(parts, 2) - self.mean) / self.scale + noise) @ self.mix[layer]
@@ -71,6 +73,7 @@ class Wired(nn.Module):
         return list((hidden @ self.unmix[layer] * self.scale + self.mean).split(self.sizes, 2))
 
     def forward(self, obs, run):
+        """The prediction at each position: (sample, time, output)."""
         fresh = self.parts(obs)
         first = self.through(0, fresh, obs, run)
         second = self.through(1, [first[0], fresh[1], *first[2:]] if self.spread else first, obs, run)
