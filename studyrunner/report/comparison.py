@@ -136,7 +136,7 @@ class Comparison:
         return sentences
 
     def _where_used(self, judged: Sequence[tuple[str, ShownVerdict]]) -> str:
-        """As in `used in kepler (by noiseless); not used in lorenz`."""
+        """As in `used in first (by small); not used in second`."""
         places: dict[str, list[str]] = {"used": [], "undetermined": [], "not used": []}
         for same in grouped(judged, lambda pair: pair[0]):
             side, labels = same[0][0], {one.result.verdict for _, one in same}

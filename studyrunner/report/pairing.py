@@ -26,7 +26,7 @@ def _refusal(message: str) -> InputError:
 class Pairing:
     """Equal names are paired already. Each of `pairs`, as in `small=noiseless`, makes its names go by the first.
 
-    A name may be limited to one report, as in `kepler:noiseless`.
+    A name may be limited to one report, as in `first:small`.
     """
 
     def __init__(self, sides: Sequence[Side], pairs: Sequence[str] = ()) -> None:

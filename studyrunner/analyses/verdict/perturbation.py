@@ -48,7 +48,7 @@ def typical_steps(samples: Samples) -> tuple[Tensor, Tensor]:
 def perturbed(samples: Samples, windows: Tensor) -> Tensor:
     """The windows with independent noise on every input, which takes them off the data.
 
-    The noise follows each window's own steps, so a decayed oscillation is not drowned in it.
+    The noise follows each window's own steps, so a signal that has decayed is not drowned in it.
     """
     typical = typical_steps(samples)[0]
     steps = _steps(samples).clamp(0.1 * typical, 3 * typical)
