@@ -11,16 +11,11 @@ from studyrunner.report import text
 from studyrunner.report.words import Words
 from studyrunner.results.figures import REFERENCE, Panel, Series
 from studyrunner.results.records import Estimate, Results, Skill, Table, Where
-from studyrunner.results.runs import named, shown
+from studyrunner.results.runs import named, shown, swept
 from studyrunner.results.skills import BASELINES, TIE
 
 RELATIVE = "error over the baseline's"
 MAX_ROWS = 25  # of a plot with a row for each model
-
-
-def swept(where: Where) -> Where:
-    """A model's coordinates in its sweep."""
-    return {key: value for key, value in where.items() if key != "model"}
 
 
 def table(results: Results) -> Table:

@@ -13,7 +13,7 @@ from studyrunner.report.spans import Span
 from studyrunner.report.tables import ShownTable
 from studyrunner.report.words import Words, title_of
 from studyrunner.results.records import Estimate, Section, Skill, Table, VerdictResult, Where
-from studyrunner.results.runs import named, shown
+from studyrunner.results.runs import named, shown, swept
 
 MARKS = {"used": "●", "encoded_only": "◐", "absent": "○", "undetermined": "?"}
 BASES = {
@@ -145,7 +145,7 @@ def _sweep_grid(
     verdicts: list[ShownVerdict], name: str, title: str, exhibits: Exhibits, words: Words
 ) -> ShownTable:
     """The sweep's last coordinate runs across; if that has many values, the hypotheses do."""
-    *keys, last = [key for key in verdicts[0].subject if key != "model"]
+    *keys, last = swept(verdicts[0].subject)
 
     def values(one: ShownVerdict, names: list[str]) -> tuple[str, ...]:
         return tuple(shown(one.subject.get(key, "")) for key in names)

@@ -17,6 +17,11 @@ from studyrunner.spec.models import Model
 from studyrunner.spec.variants import Variant, label, shown
 
 
+def swept(where: Where) -> Where:
+    """A model's coordinates in its sweep."""
+    return {key: value for key, value in where.items() if key != "model"}
+
+
 def named(where: Where) -> str:
     """Coordinates as a short label, where a model, hypothesis, target or split goes by its name alone."""
     names = ("model", "hypothesis", "target", "split")

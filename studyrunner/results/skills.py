@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from studyrunner.expr import parse
 from studyrunner.results.claims import evaluate
 from studyrunner.results.records import Baseline, SampledMetric, Skill, Where
+from studyrunner.results.runs import swept
 from studyrunner.spec.analysis import SNAPSHOT
 from studyrunner.spec.models import Model
 from studyrunner.spec.variants import Variant
@@ -83,6 +84,6 @@ def remarks(skills: Sequence[Skill], about: Iterable[Where]) -> list[str]:
 def _concerns(skill: Skill, where: Where) -> bool:
     """A result over a whole sweep lacks the swept coordinates, and names its models joined by a plus."""
     name, given = str(skill.where["model"]), str(where.get("model", ""))
-    same_point = all(where.get(key, value) == value for key, value in skill.where.items() if key != "model")
+    same_point = all(where.get(key, value) == value for key, value in swept(skill.where).items())
     same_stage = (SNAPSHOT in skill.where) == (SNAPSHOT in where)
     return same_point and same_stage and name in (given, *given.split("+"))

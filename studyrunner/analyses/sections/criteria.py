@@ -8,8 +8,9 @@ import numpy as np
 
 from studyrunner.analyses.criteria.analysis import ModelScores
 from studyrunner.analyses.criteria.sweep import over_sweep
+from studyrunner.analyses.sections.probe import r2_by_position
 from studyrunner.grouping import grouped
-from studyrunner.results.charts import Chart, as_line, column, heatmap, sweep_of, sweeps, tone_of
+from studyrunner.results.charts import Chart, as_line, column, sweep_of, sweeps, tone_of
 from studyrunner.results.figures import REFERENCE, Figure, Panel, line, points
 from studyrunner.results.layout import sweep_figure
 from studyrunner.results.records import Estimate, Section, Table, Where
@@ -93,7 +94,7 @@ def summarise(runs: Runs) -> Section:
             *share("model_explained", "3. Explained variance over the sweep"),
             *share("model_explained_combined", "3. Variance explained by all hypotheses together"),
             *REPLACED.of_sweeps(compared, _replaced),
-            *POSITIONS.of_models(best, _by_position),
+            *POSITIONS.of_models(best, r2_by_position),
             *ALONG.of_models(best, _along),
         ],
     )
@@ -162,12 +163,6 @@ def _replaced(sweep: list[Run]) -> Panel:
         line(np.sort(errors)[[0, -1]], np.full(2, guess), "guessing the mean", REFERENCE),
     ]
     return panel
-
-
-def _by_position(run: Run) -> list[Panel]:
-    return [
-        heatmap(grid, "position in the context", "site", "R²") for grid in run.findings.grids_of("positions")
-    ]
 
 
 def _along(run: Run) -> list[Panel]:

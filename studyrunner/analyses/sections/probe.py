@@ -66,7 +66,7 @@ def summarise(runs: Runs) -> Section:
                 guide="Look for the settings at which a target becomes readable.",
             ),
             *ERROR.of_sweeps(swept, _against_error),
-            *POSITIONS.of_models(shown, _by_position),
+            *POSITIONS.of_models(shown, r2_by_position),
             *ALONG.of_models(shown, _along),
             *SITES.of_models(shown, _by_site),
         ],
@@ -124,7 +124,8 @@ def _against_error(sweep: list[Run]) -> Panel:
     )
 
 
-def _by_position(run: Run) -> list[Panel]:
+def r2_by_position(run: Run) -> list[Panel]:
+    """A heatmap for each probed quantity, over sites and positions in the context."""
     return [
         heatmap(grid, "position in the context", "site", "R²") for grid in run.findings.grids_of("positions")
     ]
