@@ -1,0 +1,115 @@
+"""How a dry run does a little of a step's work, and still learns what all of it would take.
+
+Outside a dry run, nothing here changes anything. Inside, the work is done on a `share` of the samples, long loops
+are cut short, and time is booked as the whole loop would have taken it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Meter:
+    """The seconds that some work would take on a `share` of its samples, if no loop were cut short.
+
+    `fixed` are known not to depend on the number of samples, and the `rest` may.
+    """
+
+    share: float = 1.0
+    clock: Callable[[], float] = time.process_time
+    fixed: float = 0.0
+    rest: float = 0.0
+    _repeats: float = field(default=1.0, init=False)
+    _is_fixed: bool = field(default=False, init=False)
+    _since: float = field(default=0.0, init=False)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Make what runs inside a dry run, and time it."""
+        token, self._since = _METER.set(self), self.clock()
+        try:
+            yield
+        finally:
+            self._book()
+            _METER.reset(token)
+
+    @contextlib.contextmanager
+    def booking(self, repeats: float, is_fixed: bool) -> Iterator[None]:
+        """Count the time inside `repeats` times over, and as fixed if so told here or further out."""
+        self._book()
+        outer = self._repeats, self._is_fixed
+        self._repeats, self._is_fixed = self._repeats * repeats, self._is_fixed or is_fixed
+        try:
+            yield
+        finally:
+            self._book()
+            self._repeats, self._is_fixed = outer
+
+    def _book(self) -> None:
+        now = self.clock()
+        seconds, self._since = (now - self._since) * self._repeats, now
+        if self._is_fixed:
+            self.fixed += seconds
+        else:
+            self.rest += seconds
+
+
+_METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+def is_dry_run() -> bool:
+    """Whether a meter is running."""
+    return _METER.get() is not None
+
+
+def scaled(count: float, least: int = 1) -> int:
+    """A limit on the samples or their bytes: `count` itself, or a dry run's share of it, but `least` or more."""
+    meter = _METER.get()
+    return int(count) if meter is None else int(min(count, max(least, math.ceil(count * meter.share))))
+
+
+@contextlib.contextmanager
+def repeated(times: float) -> Iterator[None]:
+    """Marks work of which a real run does so many `times` as much."""
+    meter = _METER.get()
+    with meter.booking(times, is_fixed=False) if meter else contextlib.nullcontext():
+        yield
+
+
+@contextlib.contextmanager
+def fixed_cost() -> Iterator[None]:
+    """Marks work, or a function, that takes as long on a few samples as on many."""
+    meter = _METER.get()
+    with meter.booking(1, is_fixed=True) if meter else contextlib.nullcontext():
+        yield
+
+
+def turns(items: Collection[T]) -> Iterator[T]:
+    """The items of a loop whose turns cost alike. A dry run takes two: the first, which may have to set things
+    up, and the second, which stands for all the others."""
+    if not is_dry_run():
+        yield from items
+        return
+    for repeats, item in zip((1, len(items) - 1), items, strict=False):
+        with repeated(repeats):
+            yield item
+
+
+def each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of each item, where all but the last give results of one shape, at one cost. A dry run calls it
+    on the first and the last, and repeats the first result for those between."""
+    if not is_dry_run() or len(items) < 3:
+        return [function(item) for item in items]
+    with repeated(len(items) - 1):
+        first = function(items[0])
+    return [first] * (len(items) - 1) + [function(items[-1])]
