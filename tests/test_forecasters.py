@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.metrics import mean_pinball_loss
 
 from studyrunner import plugin
 from studyrunner.analyses.apply import analyse
+from studyrunner.analyses.sampling.blocks import possible_blocks
 from studyrunner.errors import StepError
 from studyrunner.models.declaration import check_declaration
 from studyrunner.models.heads import QuantileHead
@@ -136,6 +138,32 @@ def test_valid_steps_end_where_the_error_passes_the_tolerance(tolerance, steps):
     drifting = Planted(output=lambda h: h + torch.tensor([0.06, 0.08]))  # off by 0.1 more at each step
     found = findings(f"{{type: rollout, steps: 8, tolerance: {tolerance}}}", still, *PLANTED, core=drifting)
     assert (found.get("valid_steps"), found.get("valid_steps", hypothesis="exact")) == (steps, 8)
+
+
+def test_the_running_smape_averages_the_relative_error_so_far():
+    still = ("systems.spring.parameters.A=[[0, 0], [0, 0]]", *PLANTED)
+    growing = Planted(output=lambda h: 1.1 * h)
+    found = findings("{type: rollout, steps: 8, error: smape}", *still, core=growing)
+    factors = 1.1 ** torch.arange(1, 9)
+    running = (200 * (factors - 1) / (factors + 1)).cumsum(0) / torch.arange(1, 9)
+    assert found.get("final_error") == pytest.approx(float(running[-1]), rel=1e-4)
+    assert found.get("valid_steps") == found.get("valid_steps_mean") == (running <= 30).sum() == 5
+    assert found.get("final_error", hypothesis="exact") == pytest.approx(0, abs=1e-9)
+    lost = findings("{type: rollout, steps: 8, error: smape}", *still, core=Planted(output=lambda h: h / 0))
+    assert (lost.get("final_error"), lost.get("diverged")) == (200, 1)
+
+
+def test_resampling_shared_data_repeats_no_rollout():
+    subject, options = prepared("{type: rollout, steps: 3, split: train}")
+    passes = []
+    subject.network.core.register_forward_hook(lambda *_: passes.append(1))
+    (replicates,) = analyse(subject, options).replicates.values()
+    assert len(passes) == 3
+    subject.trained.rollouts.clear()
+    left_out = possible_blocks(subject.splits["train"])[0], 2
+    afresh = options.module().analyse(replace(subject, left_out=left_out), options)
+    assert replicates[2].get("final_error") == pytest.approx(afresh.get("final_error"), rel=1e-5)
+    assert len({one.get("final_error") for one in replicates}) > 1
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
-"""Systems whose observation is a symbol, and probes that read several sites at once."""
+"""Systems whose observation is a symbol, and the ways of probing that they call for."""
 
 import numpy as np
 import pytest
 import torch
 
+from studyrunner.analyses.apply import analyse
 from studyrunner.errors import StepError
 from tests.helpers import data, findings, prepared, refusal
 
@@ -94,3 +95,71 @@ def test_joined_sites_read_what_neither_holds_alone():
     assert 'unknown site "fnal"' in refusal(
         "analyses.fit={type: probe, targets: [x], sites: [[final, fnal]]}"
     )
+
+
+class Shifted(torch.nn.Module):
+    """Holds x with an offset that depends on the position, and predicts v alone."""
+
+    def forward(self, x, run):
+        run.tap("0.mlp_resid", x[..., :1] + 10 * (torch.arange(x.shape[1]) % 2)[:, None])
+        return run.tap("final", x[..., [1, 1]])
+
+
+def test_one_probe_across_positions_is_least_squares_on_all_their_samples():
+    probe = "{type: probe, targets: [x], sites: [0.mlp_resid], protocol: published, ridge: 0, across_positions: %s}"
+    assert findings(probe % "false", core=Shifted()).get("best_r2", target="x") > 0.999
+    subject, options = prepared(probe % "true", core=Shifted())
+    samples, found = subject.samples(options), analyse(subject, options)
+    x, site = samples.obs[..., 0].flatten(), samples.site("0.mlp_resid").flatten()
+    assert found.get("best_r2", target="x") == pytest.approx(np.corrcoef(x, site)[0, 1] ** 2, abs=1e-6)
+    assert found.get("best_r2", target="x") < 0.1
+
+
+def test_the_prediction_alone_gives_only_what_it_holds():
+    found = findings("{type: probe, targets: [x, v], sites: [0.mlp_resid]}", core=Shifted())
+    assert found.get("best_r2_pred", target="v") > 0.999 and found.get("best_r2_pred", target="x") < 0.3
+
+
+@pytest.mark.parametrize("across", ["true", "false"])
+@pytest.mark.parametrize("target", ["x", "obs", "concat(x, v, x - v)"])
+def test_a_drawn_probe_lands_on_the_true_values_only_if_the_site_holds_them(target, across):
+    def miss(sites):
+        probe = f"{{type: probe, targets: ['{target}'], sites: [{sites}], draw: true, across_positions: {across}}}"
+        truth, read, *_ = findings(probe, core=TwoHalves()).curves_of("output")
+        return np.hypot(np.subtract(read.x, truth.x), np.subtract(read.y, truth.y)).mean()
+
+    assert miss("[0.mlp_resid, final]") < 1e-3 and miss("final") > 0.1
+    assert "degree" in refusal("analyses.fit={type: probe, targets: [x], draw: true, degree: 2}")
+
+
+class Table(torch.nn.Module):
+    """Looks up the newest symbol's row of a table. Between symbols it does something else."""
+
+    def __init__(self, table):
+        super().__init__()
+        self.logits = torch.tensor(table).log()
+
+    def forward(self, x, run):
+        looked_up = x @ self.logits.to(x) + torch.sin(2 * torch.pi * x) * 5
+        return run.tap("final", looked_up)
+
+
+def test_a_verdict_on_symbols_asks_only_about_sequences_of_symbols():
+    hypotheses = "hypotheses={chain: {predicts: obs @ T}, backwards: {predicts: T @ obs}}"
+    found = findings("{type: verdict}", hypotheses, "models.small.context=4", text=STUDY, core=Table(CHAIN))
+    assert [one.verdict for one in found.verdicts] == ["used", "absent"]
+    assert found.get("prediction_off", hypothesis="chain") == pytest.approx(1, abs=1e-5)
+    assert found.get("prediction_off", hypothesis="backwards") < 0.5
+
+
+def test_a_hypothesis_does_not_answer_for_sequences_that_cannot_occur():
+    chain = [[0.2, 0.8, 0], [0, 0.2, 0.8], [0.8, 0, 0.2]]
+    odds = "prev(obs) @ T @ obs"  # 0 after an impossible move
+    hypotheses = (
+        f"hypotheses={{silent: {{predicts: obs @ T * ({odds}) / ({odds})}},"
+        f" wrong: {{predicts: 'where({odds} > 0, obs @ T, 1 - obs @ T)'}}}}"
+    )
+    sets = (hypotheses, f"systems.spring.parameters.T={chain}", "models.small.context=4")
+    found = findings("{type: verdict}", *sets, text=STUDY, core=Table(np.add(chain, 1e-9)))
+    assert [one.verdict for one in found.verdicts] == ["used", "absent"]
+    assert found.get("prediction_off", hypothesis="silent") == pytest.approx(1, abs=1e-5)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.probe_output import add_outputs
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.statistics.probes import (
@@ -16,6 +18,7 @@ from studyrunner.analyses.statistics.probes import (
     Targets,
     each_intermediate,
     protocol_of,
+    read_from,
     read_with_controls,
 )
 from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
@@ -56,7 +59,9 @@ def analyse(subject: Subject, options: Probe) -> Findings:
     sites = matching_or_joined(options.sites, network.all_sites) if options.sites else [*network.sites]
     findings = Findings(notes=targets.notes)
     y = powers(targets.values, samples.mask, options.degree)
-    real, controls = read_with_controls(samples, y, sites, options.degree, protocol_of(options))
+    protocol = replace(protocol_of(options), across_positions=options.across_positions)
+    real, controls = read_with_controls(samples, y, sites, options.degree, protocol)
+    controls["pred"] = read_from(samples, samples.pred, y, options.degree, protocol)
     if "untrained" not in controls:
         findings.notes.append(NO_CONTROL_NOTE)
     errors = samples.error(samples.pred)
@@ -73,8 +78,10 @@ def analyse(subject: Subject, options: Probe) -> Findings:
             findings.add(
                 f"best_r2_{control}", Scores(targets.mean(r2, name)).score, CONSTANT_REASON, target=name
             )
-        if len(error) > 2 and columns:
+        if len(scores.along) > 2 and columns:
             _along_context(findings, name, scores, error, sites)
+        if options.draw and columns:
+            add_outputs(findings, name, samples, y[..., columns], sites[scores.site], protocol)
     if findings.grids:
         findings.curve("error", np.arange(len(error)), _relative(error))
     elif len(sites) > 1:

@@ -25,6 +25,7 @@ from studyrunner.systems.trajectories import Trajectories
 FAR = 1e6  # times the data's spread: the error that a diverged rollout counts as
 EXAMPLE_FEATURES = 2
 TOLERANCE = 0.4  # times the data's spread: by default, the error at which a rollout stops being valid
+SMAPE_TOLERANCE = 30  # the same for the running sMAPE (Zhang and Gilpin 2025)
 # (trajectories, their step, the path so far, steps wanted) -> one or more next steps (sample, step, feature)
 Continuation = Callable[[np.ndarray, np.ndarray, Tensor, int], Tensor]
 
@@ -79,6 +80,38 @@ def _example(samples: Samples, options: Rollout, length: int) -> tuple[np.ndarra
     return row, start
 
 
+def _known_rollouts(subject: Subject, options: Rollout, data: Trajectories) -> dict[object, Tensor]:
+    """Where to keep this analysis's rollouts, so that a jackknife's replicates need not repeat them."""
+    kept, settings = subject.trained.rollouts, repr(options)
+    if not subject.left_out:
+        kept.clear()
+    return kept.setdefault(settings, {}) if subject.shares(data) else {}
+
+
+def _rolled_once(
+    known: dict[object, Tensor],
+    contender: int,
+    rolled: Callable[[np.ndarray, np.ndarray], tuple[Tensor, Tensor]],
+    rows: np.ndarray,
+    starts: np.ndarray,
+) -> tuple[Tensor, Tensor]:
+    """`rolled(rows, starts)`, computed only for the windows that are not `known` for this contender yet."""
+    keys = [(contender, *window) for window in zip(rows.tolist(), starts.tolist(), strict=True)]
+    if new := [index for index, key in enumerate(keys) if key not in known]:
+        pairs = torch.stack(rolled(rows[new], starts[new]), 1)
+        known.update(zip((keys[index] for index in new), pairs, strict=True))
+    path, truth = torch.stack([known[key] for key in keys]).unbind(1)
+    return path, truth
+
+
+def running_smape(path: Tensor, truth: Tensor) -> Tensor:
+    """The symmetric mean absolute percentage error (sample, step), from 0 to 200, over the features and the
+    steps so far. A value that is not finite counts as 200."""
+    shares = ((path - truth).abs() / (path.abs() + truth.abs())).nan_to_num(1, 1)
+    by_step = 200 * torch.where(path == truth, 0, shares).mean(2)
+    return by_step.cumsum(1) / torch.arange(1, by_step.shape[1] + 1)
+
+
 def analyse(subject: Subject, options: Rollout) -> Findings:
     """For the model and each hypothesis, its metrics and the curve of its `error`; for one example, the
     curves of each one's `path` and of the `truth`."""
@@ -94,13 +127,20 @@ def analyse(subject: Subject, options: Rollout) -> Findings:
     ]
     findings, time = Findings(), np.arange(1 - history, steps + 1)
     spread = float(samples.obs.flatten(0, 1).std(0).norm())
-    far, tolerance = FAR * spread, options.tolerance or TOLERANCE * spread
-    for where, predict in contenders:
-        path, truth = roll(predict, data, rows, starts, history, steps)
-        error = (path - truth)[:-1, history:].norm(dim=2).nan_to_num(far, far).clamp(max=far).numpy()
+    far, by_smape = FAR * spread, options.error == "smape"
+    tolerance = options.tolerance or (SMAPE_TOLERANCE if by_smape else TOLERANCE * spread)
+    known = _known_rollouts(subject, options, data)
+    for index, (where, predict) in enumerate(contenders):
+        rolled = functools.partial(roll, predict, data, history=history, steps=steps)
+        path, truth = _rolled_once(known, index, rolled, rows, starts)
+        predicted, true = path[:-1, history:], truth[:-1, history:]
+        distance = (predicted - true).norm(dim=2).nan_to_num(far, far).clamp(max=far)
+        error = (running_smape(predicted, true) if by_smape else distance).numpy()
+        valid = (error <= tolerance).cumprod(1).sum(1)
         findings.add("final_error", np.median(error[:, -1]), **where)
-        findings.add("diverged", np.mean(error[:, -1] >= far), **where)
-        findings.add("valid_steps", np.median((error <= tolerance).cumprod(1).sum(1)), **where)
+        findings.add("diverged", (distance[:, -1] >= far).double().mean(), **where)
+        findings.add("valid_steps", np.median(valid), **where)
+        findings.add("valid_steps_mean", valid.mean(), **where)
         band = median_band(error, clusters(data, rows[:-1], starts[:-1]))
         findings.curve("error", time[history:], *band, **where)
         for feature, values in zip(data.features[:EXAMPLE_FEATURES], path[-1].T, strict=False):

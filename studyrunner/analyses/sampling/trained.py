@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass, field
 
+from torch import Tensor
+
 from studyrunner.analyses.algorithms.algorithm import Algorithm
 from studyrunner.analyses.sampling.activations import Activations
 from studyrunner.analyses.sampling.fitted import Fitted
@@ -24,6 +26,8 @@ class Trained:
     seed: int
     activations: Activations = field(default_factory=Activations)
     _fitted: dict[tuple[str, str, str, bytes], Fitted] = field(default_factory=dict, init=False)
+    # The last analysis's rollouts of shared data, under its settings. Its resamples hold the same windows.
+    rollouts: dict[str, dict[object, Tensor]] = field(default_factory=dict, init=False)
 
     def fitted(self, hypothesis: Hypothesis, data: Trajectories) -> Fitted:
         """The hypothesis as it runs on this split, with its constants fitted to this model."""

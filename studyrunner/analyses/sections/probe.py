@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from studyrunner.analyses.probe import LateError
+from studyrunner.analyses.probe_output import TRUTH
 from studyrunner.grouping import grouped
 from studyrunner.results.charts import Chart, as_line, column, heatmap, sweeps
 from studyrunner.results.figures import REFERENCE, Panel, Series, evenly, points
@@ -14,6 +15,11 @@ from studyrunner.results.runs import Run, Runs, named
 
 CONTROLS = ("best_r2_untrained", "best_r2_inputs", "best_r2_shuffled")
 SHOWN_MODELS = 5  # of a sweep, from the best to the worst
+AXIS_LABELS = {
+    "scalar": ("true {}", "value read"),
+    "entries": ("{}, first entry", "second entry"),
+    "components": ("{}, first principal component", "second component"),
+}
 BEST = Chart(
     "best",
     "What can be read",
@@ -44,6 +50,13 @@ ALONG = Chart(
 )
 
 
+OUTPUT = Chart(
+    "output",
+    "What the probes give",
+    "Each point is one sample, at its probe's output and in the colour of its true value. Look for the true shape in the model's panel, and at how much of it the controls give too.",
+)
+
+
 def summarise(runs: Runs) -> Section:
     """The best sites' R² beside the controls, and maps of where each target can be read."""
     unswept = [seeds[0] for seeds in runs.by_model() if not seeds[0].model.coordinates]
@@ -53,10 +66,11 @@ def summarise(runs: Runs) -> Section:
         tables=runs.table(
             "best",
             "The best site's R², and its controls",
-            ["best_r2", *CONTROLS, "context_correlation"],
+            ["best_r2", *CONTROLS, "best_r2_pred", "context_correlation"],
             guide="Look for targets whose R² is well above all of their controls.",
         ),
         figures=[
+            *(one.model_copy(update={"is_paired": True}) for one in OUTPUT.of_models(shown, _outputs)),
             *BEST.of(bars),
             *sweep_figure(
                 runs,
@@ -111,6 +125,27 @@ def _bars(runs: Runs, models: list[Run]) -> Panel:
         series=[*series, points(x, y, "best control", REFERENCE)],
         ylimits=(0, 1.02),
     )
+
+
+def _outputs(run: Run) -> list[Panel]:
+    """For each target, its true values and then each probe's output, on the same axes."""
+    panels = []
+    for truth in run.findings.curves_of("output", source=TRUTH):
+        target, axes = str(truth.where["target"]), str(truth.where["axes"])
+        xlabel, ylabel = (label.format(target) for label in AXIS_LABELS[axes])
+        panels += [
+            Panel(
+                title=str(curve.where["source"]),
+                xlabel=xlabel,
+                ylabel=ylabel,
+                series=[points(curve.x, curve.y, shade=truth.x)],
+                shade_label="true place on the horizontal axis",
+                equal=True,
+                shares_axes=f"{run.label} {target}",
+            )
+            for curve in run.findings.curves_of("output", target=target)
+        ]
+    return panels
 
 
 def _against_error(sweep: list[Run]) -> Panel:

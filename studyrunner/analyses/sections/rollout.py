@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from studyrunner.results.findings import Curve
 from studyrunner.results.layout import sweep_figure
 from studyrunner.results.records import Section, Where
 from studyrunner.results.runs import Run, Runs, named
+from studyrunner.spec.analyses import Rollout
 
+ERRORS = {"distance": "median distance from the truth", "smape": "median running sMAPE"}
 REACH = 2.5  # times the true trajectory's extent: what strays further is left off, so that the rest stays readable
 GROWTH = Chart(
     "growth",
@@ -30,6 +33,8 @@ EXAMPLE = Chart(
 
 def summarise(runs: Runs) -> Section:
     """The final errors, their growth along the rollout, and an example beside the truth."""
+    assert isinstance(runs.options, Rollout)
+    growth = functools.partial(_growth, ERRORS[runs.options.error])
     guide = (
         "Compare each model with the hypotheses: a lower error means a rollout that stays nearer the truth."
     )
@@ -45,7 +50,7 @@ def summarise(runs: Runs) -> Section:
                 log=True,
                 guide="Look for the settings at which rollouts stay near the truth.",
             ),
-            *GROWTH.of_models(runs.by_model(), _growth),
+            *GROWTH.of_models(runs.by_model(), growth),
             *EXAMPLE.of_models(runs.by_model(), _example),
         ],
     )
@@ -58,9 +63,9 @@ def _style(curve: Curve) -> dict[str, Any]:
     return {"label": named(who), "tone": tone_of(who), "dashed": True} if who else {"tone": OWN}
 
 
-def _growth(run: Run) -> list[Panel]:
+def _growth(ylabel: str, run: Run) -> list[Panel]:
     series = [as_line(curve, **_style(curve)) for curve in run.findings.curves_of("error")]
-    return [Panel(xlabel="rollout step", ylabel="median distance from the truth", log="y", series=series)]
+    return [Panel(xlabel="rollout step", ylabel=ylabel, log="y", series=series)]
 
 
 def _example(run: Run) -> list[Panel]:

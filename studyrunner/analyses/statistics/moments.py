@@ -97,10 +97,13 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
 
 
 class MomentAccumulator:
-    """Adds samples to `moments`, chunk by chunk. The first chunk's means become the origin."""
+    """Adds samples to `moments`, chunk by chunk. The first chunk's means become the origin.
 
-    def __init__(self, degree: int = 1) -> None:
-        self.degree = degree
+    With `across_positions`, the samples of all positions are summed as one position.
+    """
+
+    def __init__(self, degree: int = 1, across_positions: bool = False) -> None:
+        self.degree, self.across_positions = degree, across_positions
         self._moments: Moments | None = None
 
     @property
@@ -127,6 +130,8 @@ class MomentAccumulator:
 
     def add(self, fold: int, x: Tensor, y: Tensor, mask: Tensor) -> None:
         """x and y are (sample, position, column); the mask is (sample, position)."""
+        if self.across_positions:
+            x, y, mask = (value.flatten(0, 1)[:, None] for value in (x, y, mask))
         sums = self._moments = self._moments or self._start(x, y, mask.shape[1])
         x, y = _centred(x, sums.origin_x, mask), _centred(y, sums.origin_y, mask)
         sums.n[fold] += mask.sum(0)

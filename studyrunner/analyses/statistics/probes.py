@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +15,16 @@ from torch import Tensor
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments
-from studyrunner.analyses.statistics.ridge import HELD_OUT, Fit, HeldOut, InSample, Protocol, best, fit
+from studyrunner.analyses.statistics.ridge import (
+    HELD_OUT,
+    STRENGTHS,
+    Fit,
+    HeldOut,
+    InSample,
+    Protocol,
+    best,
+    fit,
+)
 from studyrunner.errors import StepError
 from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
@@ -131,10 +140,12 @@ class Targets:
         return r2[..., self.columns[group]].nanmean(-1)
 
 
-def moments_of(samples: Samples, x: Tensor, y: Tensor, degree: int = 1) -> Moments:
+def moments_of(
+    samples: Samples, x: Tensor, y: Tensor, degree: int = 1, across_positions: bool = False
+) -> Moments:
     """The sums that a probe from x to y needs. Both are (sample, position, column)."""
     _require_enough(samples)
-    accumulator = MomentAccumulator(degree)
+    accumulator = MomentAccumulator(degree, across_positions)
     for part in samples.chunks():
         accumulator.add(int(samples.folds[part.start]), x[part], y[part], samples.mask[part])
     return accumulator.moments
@@ -166,7 +177,7 @@ def read(
     _require_enough(samples)
 
     def gather(blocks: list[_Block]) -> list[Moments]:
-        accumulators = [MomentAccumulator(degree) for _ in blocks]
+        accumulators = [MomentAccumulator(degree, protocol.across_positions) for _ in blocks]
         for part, output in samples.gathered(_parts(site for site, _ in blocks), network):
             fold = int(samples.folds[part.start])
             for (site, at), accumulator in zip(blocks, accumulators, strict=True):
@@ -174,17 +185,26 @@ def read(
         return [accumulator.moments for accumulator in accumulators]
 
     _, first = next(samples.gathered(_parts(sites), network))
-    passes = _passes(
-        {site: _joined(first, site, slice(1)).shape[2] for site in sites}, samples.steps.shape[1]
-    )
+    widths = {site: _joined(first, site, slice(1)).shape[2] for site in sites}
+    if protocol.across_positions:
+        passes = [[(site, slice(None)) for site, _ in blocks] for blocks in _passes(widths, 1)]
+    else:
+        passes = _passes(widths, samples.steps.shape[1])
     scores: dict[str, list[Tensor]] = {site: [] for site in sites}
     for blocks in passes:
         compute = functools.partial(gather, blocks)
-        moments = _remembered(samples, compute, y, *sites, network, degree) if len(passes) == 1 else compute()
+        settings = (*sites, network, degree, protocol.across_positions)
+        moments = _remembered(samples, compute, y, *settings) if len(passes) == 1 else compute()
         for (site, _), block in zip(blocks, moments, strict=True):
             scores[site].append(fit(block, protocol).r2)
         del moments  # before the next pass makes its own
     return torch.stack([torch.cat(scores[site], 1) for site in sites], 1)
+
+
+def site_values(samples: Samples, site: str, positions: slice, network: Network | None = None) -> Tensor:
+    """The values (sample, position, unit) of a site, or of joined ones, in the model or in another network."""
+    outputs = samples.gathered(_parts([site]), network)
+    return torch.cat([_joined(output, site, positions) for _, output in outputs])
 
 
 def _parts(sites: Iterable[str]) -> set[str]:
@@ -214,10 +234,14 @@ def _passes(widths: Mapping[str, int], positions: int) -> list[list[_Block]]:
     return passes
 
 
-def read_inputs(samples: Samples, y: Tensor, degree: int = 1, protocol: Protocol = HELD_OUT) -> Tensor:
-    """The same from the raw inputs, as if they were the only site."""
-    lags = max(1, 512 // samples.obs.shape[2]) if samples.last else RECENT
-    return fit(moments_of(samples, recent_inputs(samples, lags), y, degree), protocol).r2[:, None]
+def read_from(samples: Samples, x: Tensor, y: Tensor, degree: int, protocol: Protocol) -> Tensor:
+    """`read`, with the values x (sample, position, column) as the only site."""
+    return fit(moments_of(samples, x, y, degree, protocol.across_positions), protocol).r2[:, None]
+
+
+def raw_inputs(samples: Samples) -> Tensor:
+    """What the inputs-only control reads: (sample, position, entry)."""
+    return recent_inputs(samples, max(1, 512 // samples.obs.shape[2]) if samples.last else RECENT)
 
 
 def read_with_controls(
@@ -236,7 +260,8 @@ def read_with_controls(
     if (untrained := subject.trained.untrained) is not None:
         controls["untrained"] = read(samples, y, sites, untrained, degree, protocol)
     # The inputs are no random features, so a limit on the strengths would only weaken their control.
-    inputs = read_inputs(samples, y, degree, HELD_OUT if isinstance(protocol, HeldOut) else protocol)
+    unlimited = replace(protocol, strengths=STRENGTHS) if isinstance(protocol, HeldOut) else protocol
+    inputs = read_from(samples, raw_inputs(samples), y, degree, unlimited)
     return real, controls | {"inputs": inputs, "shuffled": by_chance}
 
 

@@ -19,9 +19,13 @@ STRENGTHS = (1e-10, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e3)  # λ, o
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Fit on the first fold, choose the best of `strengths` on the second, and score on the third."""
+    """Fit on the first fold, choose the best of `strengths` on the second, and score on the third.
+
+    With `across_positions`, one probe serves all positions.
+    """
 
     strengths: Sequence[float] = STRENGTHS
+    across_positions: bool = False
 
     def folds(self, moments: Moments) -> Moments:
         """The sums to fit, choose and score with."""
@@ -38,6 +42,7 @@ class InSample:
     """Fit and score on all folds together, with scikit-learn's `alpha` on the raw features; 0 is least squares."""
 
     alpha: float
+    across_positions: bool = False
 
     def folds(self, moments: Moments) -> Moments:
         """The sums to fit, choose and score with."""

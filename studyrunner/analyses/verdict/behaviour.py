@@ -17,7 +17,13 @@ from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.verdict.agreement import Match, compare_changes, size
-from studyrunner.analyses.verdict.perturbation import last_counted, perturbed, typical_steps, windows_of
+from studyrunner.analyses.verdict.perturbation import (
+    last_counted,
+    perturbed,
+    possible,
+    typical_steps,
+    windows_of,
+)
 from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
@@ -78,8 +84,11 @@ class Behaviour:
         def predict(windows: Tensor) -> Tensor:
             return network.run(windows[:, -context:], last=True).pred[:, -1]
 
+        # No input lies between two symbols, so a derivative there says nothing of what the model computes.
+        has_jacobian = network.differentiable and not self.samples.data.system.symbols
+
         def derive(windows: Tensor) -> Tensor | None:
-            return jacobians(predict, windows[:JACOBIANS]) if network.differentiable else None
+            return jacobians(predict, windows[:JACOBIANS]) if has_jacobian else None
 
         on, off = (last_predictions(network, windows[:, -context:]) for windows in (self.on, self.off))
         return Response(on, off, derive(self.on), derive(self.off))
@@ -166,8 +175,10 @@ class Behaviour:
             unit = self._model_addition
             return Match(model.prediction / unit, prediction / unit, math.sqrt(len(unit)))
 
-        changes = ((side.prediction_off - side.prediction) / self.output_steps for side in (model, own))
-        off_data = compare_changes(*changes)
+        change, expected = (
+            (side.prediction_off - side.prediction) / self.output_steps for side in (model, own)
+        )
+        off_data = compare_changes(change, expected, possible(self.samples, expected))
         # A change can be no more exact than the two predictions that it lies between.
         roughness = size((model.prediction - own.prediction) / self.output_steps)
         widened = min(ROUGHNESS * roughness, MOST_WIDENED * off_data.scale)

@@ -14,7 +14,7 @@ from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.statistics.probes import recent_inputs
 from studyrunner.analyses.verdict.agreement import Match, size
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
-from studyrunner.analyses.verdict.perturbation import perturbed
+from studyrunner.analyses.verdict.perturbation import perturbed, possible
 from studyrunner.analyses.verdict.projection import LearnableProjection, Projection, centred_rows, regress
 from studyrunner.models.network import Network
 from studyrunner.models.training.optimiser import Optimiser
@@ -184,5 +184,6 @@ class Interchange:
         effect = self.states.all_effects(
             self.projection, self.states.of(pairs.bases), off[:, -samples.context :]
         )
+        counted = possible(samples, expected) & possible(samples, free)
         # Where the intermediates carry everything, holding them should cancel the free response.
-        return Match(effect, expected, max(size(expected), size(free)))
+        return Match(effect, expected, max(size(expected[counted]), size(free[counted])), counted)

@@ -48,9 +48,33 @@ def typical_steps(samples: Samples) -> tuple[Tensor, Tensor]:
 def perturbed(samples: Samples, windows: Tensor) -> Tensor:
     """The windows with independent noise on every input, which takes them off the data.
 
-    The noise follows each window's own steps, so a signal that has decayed is not drowned in it.
+    The noise follows each window's own steps, so a signal that has decayed is not drowned in it. Symbols have
+    nothing between them, so there one symbol of each window is replaced instead.
     """
+    if samples.data.system.symbols:
+        return _one_symbol_replaced(windows, samples.context, samples.subject.rng("push"))
     typical = typical_steps(samples)[0]
     steps = _steps(samples).clamp(0.1 * typical, 3 * typical)
     noise = torch.from_numpy(samples.subject.rng("push").standard_normal(windows.shape))
     return windows + PUSH * steps[:, None] * noise
+
+
+def _one_symbol_replaced(windows: Tensor, context: int, rng: np.random.Generator) -> Tensor:
+    """One-hot windows with another symbol at one of their last `context` steps. Its age is drawn evenly in the
+    logarithm, so that the newest steps, which matter most, are tried at any context."""
+    count, length, symbols = windows.shape
+    ages = ((context + 1) ** rng.random(count)).astype(int)
+    at = torch.arange(count), torch.from_numpy(length - ages)
+    others = (windows[at].argmax(1) + torch.from_numpy(rng.integers(1, symbols, count))) % symbols
+    return windows.index_put(at, torch.eye(symbols, dtype=windows.dtype)[others])
+
+
+def possible(samples: Samples, values: Tensor) -> Tensor:
+    """The rows (row) of a hypothesis's `values` (row, column) on perturbed inputs that it answers for.
+
+    A replaced symbol can make a sequence that cannot occur. A formula that has no value there, as Bayes's
+    rule has none, says nothing about it. Near continuous data, a formula has to hold.
+    """
+    if samples.data.system.symbols:
+        return values.isfinite().all(1)
+    return torch.ones(len(values), dtype=torch.bool)

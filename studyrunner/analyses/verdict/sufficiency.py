@@ -13,7 +13,13 @@ from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.verdict.agreement import agreement, size
-from studyrunner.analyses.verdict.perturbation import last_counted, perturbed, typical_steps, windows_of
+from studyrunner.analyses.verdict.perturbation import (
+    last_counted,
+    perturbed,
+    possible,
+    typical_steps,
+    windows_of,
+)
 from studyrunner.analyses.verdict.plain_accounts import beyond_linear_filter
 from studyrunner.expr.functions import entries
 from studyrunner.spec.hypotheses import Hypothesis
@@ -47,8 +53,9 @@ def _rows(samples: Samples, hypothesis: Variant[Hypothesis]) -> tuple[_Rows, _Ro
     on = windows_of(samples, max(samples.context, predictor.lookback + 1))
     parts = []
     for obs in [on] if predictor.inferred else [on, perturbed(samples, on)]:
-        held = entries(torch, *predictor(obs, last=True).intermediates.values())[:, -1].nan_to_num(0, 0, 0)
-        seen = obs[:, -samples.context :]
+        held = entries(torch, *predictor(obs, last=True).intermediates.values())[:, -1]
+        kept = slice(None) if obs is on else possible(samples, held)
+        held, seen = held[kept].nan_to_num(0, 0, 0), obs[kept, -samples.context :]
         parts.append((network.visible(seen)[:, -2:].flatten(1), held, last_predictions(network, seen)))
     model = _Rows(*(torch.cat(same) for same in zip(*parts, strict=True)))
     return model, _Rows(parts[0][0], parts[0][1], samples.target[:, -1])

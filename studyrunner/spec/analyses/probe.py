@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, model_validator
 
 from studyrunner.expr import Expr, parse
 from studyrunner.spec.analyses.probing import Probing
@@ -63,6 +63,13 @@ class Probe(Probing, name="probe"):
             label="R², shuffled targets",
             range=R2,
         ),
+        "best_r2_pred": Metric(
+            "The same from the model's prediction alone.",
+            _TARGET,
+            False,
+            label="R², its prediction",
+            range=R2,
+        ),
         "context_correlation": Metric(
             "The correlation of 1 - R² with the model's error along the context.",
             _TARGET,
@@ -84,6 +91,18 @@ class Probe(Probing, name="probe"):
     degree: Whole = option(
         1, "Above 1, read the best polynomial of the target up to this degree, by CCA.", ge=1, le=5
     )
+    across_positions: StrictBool = option(
+        False, "Fit one probe for all positions of the context, in place of one for each."
+    )
+    draw: StrictBool = option(
+        False, "Draw what the best site's probe gives, beside the true values and the controls' probes."
+    )
+
+    @model_validator(mode="after")
+    def _check_draw(self) -> Self:
+        if self.draw and self.degree > 1:
+            raise Invalid("a probe of degree above 1 does not give the target itself; use degree: 1", "draw")
+        return self
 
     def requirements(self) -> set[str]:
         """Without targets, it needs a hypothesis."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Literal, Self
 
 from studyrunner.spec.analysis import Analysis, Metric
 from studyrunner.spec.fields import Expression, Invalid, Number, Whole, option
@@ -19,19 +19,26 @@ class Rollout(Analysis, name="rollout"):
     presentation = "studyrunner.analyses.sections.rollout"
     reading = (
         "Models and hypotheses start from the same true observations and then see only their own predictions. "
-        "The error is the median distance from the true trajectory; one that diverges counts as a large error."
+        "The error is the median distance from the true trajectory or, where the figures say so, the median running "
+        "sMAPE: the relative error so far, from 0 to 200. A rollout that diverges counts as a large error."
     )
     declared = {
         "final_error": Metric(
-            "The median distance from the truth at the last step.",
+            "The median error at the last step.",
             per="contender",
             label="error at the last step",
             range=NONNEGATIVE,
         ),
         "valid_steps": Metric(
-            "The median number of steps before the distance from the truth passes `tolerance`.",
+            "The median number of steps before the error passes `tolerance`.",
             per="contender",
             label="steps within the tolerance",
+            range=NONNEGATIVE,
+        ),
+        "valid_steps_mean": Metric(
+            "The mean number of those steps.",
+            per="contender",
+            label="mean steps within it",
             range=NONNEGATIVE,
         ),
         "diverged": Metric(
@@ -53,9 +60,13 @@ class Rollout(Analysis, name="rollout"):
     history: Whole | None = option(
         None, "True steps before the start. By default the longest context, as the data allows.", ge=1
     )
+    error: Literal["distance", "smape"] = option(
+        "distance",
+        "The distance from the truth at each step, or the symmetric mean absolute percentage error (0 to 200) over the steps so far.",
+    )
     tolerance: Number | None = option(
         None,
-        "The distance that ends `valid_steps`, in your units. By default 0.4 of the data's spread.",
+        "The error that ends `valid_steps`. By default a distance of 0.4 of the data's spread, or an sMAPE of 30.",
         gt=0,
     )
     example: Expression | None = option(
