@@ -5,6 +5,8 @@ import torch
 
 import studyrunner.models.training
 from studyrunner.models.training import trace, trainer
+from studyrunner.models.training.kernels import operations
+from studyrunner.models.training.kernels.products import product
 from studyrunner.models.training.stream import Stream
 from tests.helpers import data, study
 
@@ -35,8 +37,8 @@ def with_a_mode_that_sees_nothing(patch):
 
 
 def with_products_that_keep_their_recorded_inputs(patch):
-    product = trace.product
-    patch.setattr(trace, "product", lambda left, right, out: product(left.clone(), right.clone(), out))
+    patch.setattr(trainer, "COMPILE_STEPS", 0)
+    patch.setattr(operations, "product", lambda left, *rest, **added: product(left.clone(), *rest, **added))
 
 
 def with_a_wrong_kernel(patch):

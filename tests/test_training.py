@@ -18,7 +18,6 @@ from studyrunner.models.architectures.layers import ACTIVATIONS
 from studyrunner.models.training import trace
 from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import Learner, learning_rate
-from studyrunner.models.training.products import product
 from studyrunner.models.training.stream import Stream
 from studyrunner.models.training.trainer import Trainer, fit, initial, rounds
 from studyrunner.spec.models import Training
@@ -50,6 +49,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def compiled(monkeypatch):
+    """Even the shortest training runs on compiled kernels."""
+    monkeypatch.setattr("studyrunner.models.training.trainer.COMPILE_STEPS", 0)
+
+
 def learner(*sets, seed=1, **training):
     sets += tuple(f"models.small.training.{key}={value}" for key, value in training.items())
     return Learner(initial(study(*sets).models[0].spec, data(*sets, split="train"), seed), seed)
@@ -78,7 +83,7 @@ def test_schedules():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device):
+def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device, compiled):
     sets = KINDS[kind]
     ours = learner(*sets, optimizer="adamw", steps=13, noise=0.05, weight_decay=0.3, clip=0.5)
     theirs, windows = copy.deepcopy(ours), TrainingData(ours.network, data(*sets, split="train"))
@@ -102,7 +107,7 @@ def test_a_replayed_step_agrees_with_plain_autograd_and_adamw(kind, device):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_replayed_soap_learns_as_unrecorded_soap_does(architecture, device, monkeypatch):
+def test_replayed_soap_learns_as_unrecorded_soap_does(architecture, device, compiled, monkeypatch):
     sets = (f"models.small.architecture={architecture}",)
     replayed, eager = (learner(*sets, steps=100) for _ in range(2))
     run(trainer([replayed], *sets, device=device))
@@ -130,7 +135,11 @@ def test_a_replayed_step_is_the_unrecorded_step_at_any_shape(drawn):
         *pick((), TOKENS, ("systems.spring.observe=[x]",)),
     )
     one = learner(
-        *sets, batch=pick(1, 3, 256), supervise=pick("all", "last"), optimizer=pick("soap", "adamw")
+        *sets,
+        batch=pick(1, 3, 256),
+        supervise=pick("all", "last"),
+        optimizer=pick("soap", "adamw"),
+        steps=pick(10, 10, 1000),  # a long run is compiled
     )
     stack, found = run(trainer([one], *sets), 1), []
     start = [part.clone() for part in stack.optimiser.state()]
@@ -144,15 +153,15 @@ def test_a_replayed_step_is_the_unrecorded_step_at_any_shape(drawn):
         assert (replayed - plain).norm() <= 1e-4 * plain.norm() + 1e-8
 
 
-@given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=1, max_size=25))
-def test_a_trace_gives_what_its_function_gives_for_new_inputs(program):
+@given(st.lists(st.tuples(*[st.integers(0, 99)] * 3), min_size=1, max_size=25), st.booleans())
+def test_a_trace_gives_what_its_function_gives_for_new_inputs(program, is_compiled):
     operations = [
         torch.add, torch.mul, torch.mm, lambda a, b: a.T, lambda a, b: (a - b.T).tanh(), lambda a, b: a.clone().add_(b),
         lambda a, b: a[:1].expand(3, 3) * b, lambda a, b: torch.addmm(a[0], a, b, alpha=0.5), lambda a, b: a.sort().values,
         lambda a, b: a.unsafe_split(1)[1] + b,
     ]  # fmt: skip
     generator = torch.Generator().manual_seed(0)
-    x, y = torch.rand(2, 3, 3, generator=generator, dtype=torch.float64) / 3
+    x, y = torch.rand(2, 3, 3, generator=generator) / 3
 
     def function():
         values = [x]
@@ -162,24 +171,12 @@ def test_a_trace_gives_what_its_function_gives_for_new_inputs(program):
             )
         y.copy_(values[-1] + values[len(values) // 2])
 
-    replay = trace.record(function)
+    replay = trace.record(function, is_compiled)
     x.uniform_(0, 1 / 3, generator=generator)
     replay()
     replayed = y.clone()
     function()
-    torch.testing.assert_close(replayed, y, equal_nan=True)
-
-
-@pytest.mark.parametrize("shape", [(2048, 32, 96), (96, 2048, 32), (2053, 32, 96), (5, 1, 3)])
-@pytest.mark.parametrize("transposed", [False, True])
-def test_a_product_in_pieces_is_the_whole_product_of_the_current_values(shape, transposed):
-    a, b = (torch.zeros(s[::-1]).T if transposed else torch.zeros(s) for s in (shape[:2], shape[1:]))
-    out, generator = torch.empty(shape[::2]), torch.Generator().manual_seed(0)
-    calls = list(product(a, b, out))
-    a.normal_(generator=generator), b.normal_(generator=generator)
-    for call in calls:
-        call()
-    torch.testing.assert_close(out, a @ b, atol=1e-3, rtol=0)
+    torch.testing.assert_close(replayed, y, atol=1e-5, rtol=1e-4, equal_nan=True)
 
 
 @pytest.mark.parametrize("function", [lambda: torch.rand(2), lambda: torch.ones(2).sum().item()])

@@ -25,10 +25,13 @@ def prepare_cuda() -> None:
 
 
 class Stream:
-    """Work is queued inside `with stream.entered()`. On CUDA, streams run side by side."""
+    """Work is queued inside `with stream.entered()`. On CUDA, streams run side by side.
 
-    def __init__(self, device: str) -> None:
-        self.can_record = device != "mps"
+    If it `compiles`, what it records on a CPU runs on compiled kernels.
+    """
+
+    def __init__(self, device: str, compiles: bool) -> None:
+        self.can_record, self.compiles = device != "mps", compiles
         self.cuda = torch.cuda.Stream() if device == "cuda" else None
         if self.cuda:
             self.cuda.wait_stream(torch.cuda.current_stream())
@@ -50,7 +53,7 @@ class Stream:
             # Imported here, as it needs private modules of torch that a release may lack.
             from studyrunner.models.training import trace
 
-            return trace.record(function)
+            return trace.record(function, self.compiles)
         graph = torch.cuda.CUDAGraph()
         # A graph keeps the cuBLAS workspace of the stream that captured it, so it must replay on that one.
         with torch.cuda.graph(graph, stream=self.cuda):

@@ -13,16 +13,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from studyrunner.models.training.products import product
+from studyrunner.models.training.kernels.operations import kernels_for
 
 aten = torch.ops.aten
-_PRODUCTS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
 
 
 @dataclass(frozen=True)
@@ -133,10 +131,6 @@ def _bind(
     writing, names = _writing(op)
     if not outputs:
         yield functools.partial(op, *args, **kwargs)
-    elif op in _PRODUCTS and "beta" not in kwargs:
-        yield from product(args[-2], args[-1], outputs[0])
-        if len(args) == 3:  # a product with something added
-            yield functools.partial(torch.add, args[0], outputs[0], out=outputs[0], **kwargs)
     elif op is aten.clone.default:
         yield functools.partial(outputs[0].copy_, args[0])
     elif len(names) == len(outputs) and all(output is not None for output in outputs):
@@ -151,8 +145,8 @@ def _bind(
         yield copied
 
 
-def record(function: Callable[[], None]) -> Callable[[], None]:
-    """Call `function` once, and give what repeats it."""
+def record(function: Callable[[], None], compiled: bool = False) -> Callable[[], None]:
+    """Call `function` once, and give what repeats it: with `compiled` kernels where there are any, or torch's."""
     random_state = torch.get_rng_state()
     with _Recorder() as recorder:
         function()
@@ -167,10 +161,11 @@ def record(function: Callable[[], None]) -> Callable[[], None]:
     actions: list[Callable[[], Any]] = []
     for call in recorder.calls:
         (args, kwargs), outputs = tree_map_only(_View, tensor, (call.inputs, call.outputs))
-        actions += _bind(call.op, args, kwargs, outputs)
+        kernels = kernels_for(call.op, args, kwargs, outputs) if compiled else None
+        actions += kernels or _bind(call.op, args, kwargs, outputs)
 
     def replay() -> None:
-        with torch.inference_mode(), np.errstate(all="ignore"):
+        with torch.inference_mode():
             for action in actions:
                 action()
 

@@ -22,6 +22,16 @@ from studyrunner.models.weights import load_weights
 from studyrunner.spec.models import Model
 from studyrunner.systems.trajectories import Trajectories
 
+# Compiling a step's kernels takes about as long as they save in this many steps of this many multiplications.
+COMPILE_STEPS, COMPILE_SIZE = 300, 5e7
+
+
+def repays_compiling(model: Model) -> bool:
+    """Whether its training is long enough. The recipe alone decides, so that a rerun gives the same bits."""
+    assert model.training
+    size = model.batch * model.context * model.architecture.size(model.context)
+    return model.training.steps * max(1, size / COMPILE_SIZE) >= COMPILE_STEPS
+
 
 def initial(model: Model, train: Trajectories, seed: int) -> Network:
     """The network that training starts from: drawn from the seed, and given the model's `weights` if it has any."""
@@ -74,7 +84,8 @@ class Trainer:
     ) -> None:
         self.learners = {slot: learner for slot, learner in enumerate(slots) if learner}
         self.first = first = next(iter(self.learners.values()))
-        self.slots, self.data, self.stream = list(slots), data, Stream(data.device)
+        self.slots, self.data = list(slots), data
+        self.stream = Stream(data.device, repays_compiling(first.network.model))
         self.batch_size = batch_size or first.network.model.batch
         self.steady = first.network.model.architecture.steady(data.device)
         with self.stream.entered(), self._seeded():

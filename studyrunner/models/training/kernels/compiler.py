@@ -1,0 +1,113 @@
+"""Writing one kernel as LLVM's intermediate representation, and compiling it in this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+
+import llvmlite.binding as llvm
+from torch import Tensor
+
+Action = Callable[[], object]
+Index = int | str  # a constant, or the name of a register
+Typed = tuple[str, str]  # a value's type and name
+
+_FEATURES = llvm.get_host_cpu_features()
+# The floats in a vector register, and how many such registers there are.
+LANES = 16 if _FEATURES.get("avx512f") else 8 if _FEATURES.get("avx") else 4
+REGISTERS = 16 if _FEATURES.get("sse2") and not _FEATURES.get("avx512f") else 32
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    machine = target.create_target_machine(llvm.get_host_cpu_name(), _FEATURES.flatten(), opt=1, jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+
+
+@functools.cache  # layers, seeds and models of one shape share their kernels
+def _compiled(body: str) -> Callable[..., None]:
+    name = f"kernel{_compiled.cache_info().misses}"
+    module = llvm.parse_assembly(f"define void @{name}(ptr %tensors) nounwind {{\n{body}\nret void\n}}")
+    module.verify()
+    _engine().add_module(module)
+    _engine().finalize_object()
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_engine().get_function_address(name))
+
+
+class Kernel:
+    """A function under construction. Its shapes and strides are constants, and its tensors are arguments."""
+
+    def __init__(self) -> None:
+        self.lines, self.block = ["entry:"], "entry"
+        self.tensors: list[Tensor] = []
+        self.names = 0
+
+    def name(self) -> str:
+        """A name that nothing in the kernel has yet."""
+        self.names += 1
+        return f"v{self.names}"
+
+    def emit(self, instruction: str) -> str:
+        """Append an instruction. Returns the register that holds its result."""
+        self.lines.append(f"%{(name := self.name())} = {instruction}")
+        return f"%{name}"
+
+    def address(self, tensor: Tensor) -> str:
+        """A pointer to the tensor's first entry."""
+        self.tensors.append(tensor)
+        slot = self.emit(f"getelementptr ptr, ptr %tensors, i64 {len(self.tensors) - 1}")
+        return self.emit(f"load ptr, ptr {slot}")
+
+    def at(self, pointer: str, index: Index, stride: int = 1) -> str:
+        """The pointer, moved on by index x stride floats."""
+        if not index or not stride:
+            return pointer
+        offset = index * stride if isinstance(index, int) else self.emit(f"mul nsw i64 {index}, {stride}")
+        return self.emit(f"getelementptr inbounds float, ptr {pointer}, i64 {offset}")
+
+    def loop(self, count: Index, body: Callable[[Index], object]) -> None:
+        """Run `body(index)` for each index below `count`."""
+        if isinstance(count, int) and count <= 1:
+            if count:
+                body(0)
+            return
+
+        def step(index: str, _: Sequence[str]) -> list[str]:
+            body(index)
+            return []
+
+        self.fold(count, [], step)
+
+    def fold(
+        self, count: Index, initial: Sequence[Typed], step: Callable[[str, Sequence[str]], Sequence[str]]
+    ) -> Sequence[str]:
+        """Run `values = step(index, values)` for each index below `count`, which is at least 1.
+
+        Returns the last values. They stay in registers throughout.
+        """
+        before, inside, after, index = self.block, self.name(), self.name(), f"%{self.name()}"
+        values = [f"%{self.name()}" for _ in initial]
+        self.lines += [f"br label %{inside}", f"{inside}:"]
+        self.block, top = inside, len(self.lines)
+        results = step(index, values)
+        following = self.emit(f"add nuw nsw i64 {index}, 1")
+        goes_on = self.emit(f"icmp ne i64 {following}, {count}")
+        self.lines[top:top] = [
+            f"{value} = phi {kind} [{first}, %{before}], [{last}, %{self.block}]"
+            for value, (kind, first), last in zip(
+                [index, *values], [("i64", "0"), *initial], [following, *results], strict=True
+            )
+        ]
+        self.lines += [f"br i1 {goes_on}, label %{inside}, label %{after}", f"{after}:"]
+        self.block = after
+        return results
+
+    def compile(self) -> Action:
+        """What runs the kernel on its tensors."""
+        addresses = (ctypes.c_void_p * len(self.tensors))(*(tensor.data_ptr() for tensor in self.tensors))
+        addresses.owners = [tensor.untyped_storage() for tensor in self.tensors]  # type: ignore[attr-defined]
+        return functools.partial(_compiled("\n".join(self.lines)), addresses)

@@ -1,0 +1,140 @@
+"""Which kernels stand in for an operation of a trace.
+
+Each function here takes the operation's outputs and then its arguments, and gives None for a case that it
+leaves to torch.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from studyrunner.models.training.kernels import formulas
+from studyrunner.models.training.kernels.compiler import Action
+from studyrunner.models.training.kernels.products import product
+from studyrunner.models.training.kernels.rows import copy, elementwise, fill, rowwise
+from studyrunner.models.training.kernels.vectors import Vector
+
+Outputs = Sequence[Tensor]
+Actions = list[Action] | None
+LONGEST_ROW = 256  # a row's code is unrolled, so a longer one takes more to compile than it saves
+
+
+def kernels_for(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outputs: Outputs) -> Actions:
+    """The kernels that do this call, or None if there are none. With no `outputs`, it works in place."""
+    tensors = [leaf for leaf in tree_leaves((args, kwargs, outputs)) if isinstance(leaf, Tensor)]
+    if not all(tensor.dtype == torch.float32 and tensor.is_cpu and tensor.numel() for tensor in tensors):
+        return None
+    name, outputs = op.__name__.replace("_.", "."), outputs or args[:1]
+    if name in formulas.ELEMENTWISE:
+        return elementwise(functools.partial(formulas.ELEMENTWISE[name], **kwargs), args, outputs[0])
+    return _OTHERS[name](outputs, *args, **kwargs) if name in _OTHERS else None
+
+
+def _multiply(outputs: Outputs, left: Tensor, right: Tensor, **added: Any) -> Actions:
+    return product(left, right, outputs[0], **added) if outputs[0].is_contiguous() else None
+
+
+def _multiply_and_add(
+    outputs: Outputs, base: Tensor, left: Tensor, right: Tensor, **factors: float
+) -> Actions:
+    return _multiply(outputs, left, right, base=base, **factors)
+
+
+def _power(outputs: Outputs, x: Tensor, exponent: float) -> Actions:
+    return elementwise(lambda x: x * x, [x], outputs[0]) if exponent == 2 else None
+
+
+def _sum(
+    outputs: Outputs, x: Tensor, dims: Sequence[int] | None, keepdim: bool = False, dtype: Any = None
+) -> Actions:
+    if not dims or not x.ndim or 0 in x.stride():
+        return None
+    output = outputs[0]
+    if not keepdim:
+        for dim in sorted(dim % x.ndim for dim in dims):
+            output = output.unsqueeze(dim)
+    return copy(x, output)
+
+
+def _cat(outputs: Outputs, parts: Sequence[Tensor], dim: int = 0) -> Actions:
+    places = outputs[0].split([part.shape[dim] for part in parts], dim)
+    return [action for part, place in zip(parts, places, strict=True) for action in copy(part, place)]
+
+
+def _stack(outputs: Outputs, parts: Sequence[Tensor], dim: int = 0) -> Actions:
+    return _cat(outputs, [part.unsqueeze(dim) for part in parts], dim)
+
+
+def _slice_backward(outputs: Outputs, grad: Tensor, shape: Sequence[int], *where: int) -> Actions:
+    return fill(outputs[0], 0) + copy(grad, torch.ops.aten.slice(outputs[0], *where))
+
+
+def _select_backward(outputs: Outputs, grad: Tensor, shape: Sequence[int], dim: int, index: int) -> Actions:
+    return fill(outputs[0], 0) + copy(grad, outputs[0].select(dim, index))
+
+
+def _is_row(x: Tensor, dim: int) -> bool:
+    """Whether that axis is the last, and one that `rowwise` can reduce."""
+    return x.ndim > 0 and dim in (-1, x.ndim - 1) and x.stride(-1) == 1 and x.shape[-1] <= LONGEST_ROW
+
+
+def _softmax(outputs: Outputs, x: Tensor, dim: int, half_to_float: bool) -> Actions:
+    return rowwise(formulas.softmax, [x], outputs) if _is_row(x, dim) else None
+
+
+def _softmax_backward(outputs: Outputs, grad: Tensor, y: Tensor, dim: int, dtype: Any) -> Actions:
+    return rowwise(formulas.softmax_backward, [grad, y], outputs) if _is_row(y, dim) else None
+
+
+def _layer_norm(
+    outputs: Outputs, x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Actions:
+    if weight is None or not _is_row(x, -len(shape)):
+        return None
+    return rowwise(formulas.layer_norm, [x, weight, 0 if bias is None else bias, eps], outputs)
+
+
+def _layer_norm_backward(
+    outputs: Outputs,
+    grad: Tensor,
+    x: Tensor,
+    shape: Sequence[int],
+    mean: Tensor,
+    scale: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    wanted: Sequence[bool],
+) -> Actions:
+    if weight is None or not _is_row(x, -len(shape)):
+        return None
+    kept = [index for index, is_wanted in enumerate(wanted) if is_wanted]
+
+    def formula(*rows: Vector) -> tuple[Vector, ...]:
+        gradients = formulas.layer_norm_backward(*rows)
+        return tuple(gradients[index] for index in kept)
+
+    return rowwise(formula, [grad, x, mean, scale, weight], [outputs[index] for index in kept])
+
+
+_OTHERS: dict[str, Callable[..., Actions]] = {
+    "mm.default": _multiply,
+    "bmm.default": _multiply,
+    "addmm.default": _multiply_and_add,
+    "baddbmm.default": _multiply_and_add,
+    "pow.Tensor_Scalar": _power,
+    "sum.dim_IntList": _sum,
+    "cat.default": _cat,
+    "stack.default": _stack,
+    "slice_backward.default": _slice_backward,
+    "select_backward.default": _select_backward,
+    "_softmax.default": _softmax,
+    "_softmax_backward_data.default": _softmax_backward,
+    "native_layer_norm.default": _layer_norm,
+    "native_layer_norm_backward.default": _layer_norm_backward,
+}
