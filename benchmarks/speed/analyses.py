@@ -12,8 +12,8 @@ from benchmarks.speed.timing import SIZES, UNTUNED, figure, graph, header, row, 
 from studyrunner.analyses.apply import analyse
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.sampling.trained import Trained
+from studyrunner.engine import memory
 from studyrunner.engine.simulate import trajectories
-from studyrunner.engine.worker import peak_mb
 from studyrunner.expr.functions import entries
 from studyrunner.models.training.trainer import fit, initial
 from studyrunner.results.runs import grouped
@@ -26,7 +26,7 @@ def alone(function):
     """Seconds and peak MB, in a process of its own."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(
-        target=lambda: sender.send((seconds(function), peak_mb()))
+        target=lambda: sender.send((seconds(function), memory.peak() / 1e6))
     )
     child.start()
     sender.close()

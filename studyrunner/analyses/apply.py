@@ -11,6 +11,7 @@ from studyrunner.analyses.sampling.activations import SharedActivations
 from studyrunner.analyses.sampling.blocks import Blocks, is_one_recording, possible_blocks
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError, suggest
+from studyrunner.metering import turns
 from studyrunner.results.findings import Findings
 from studyrunner.results.layout import plain_section
 from studyrunner.results.records import Summary
@@ -39,11 +40,6 @@ def analyse(subject: Subject, options: Analysis) -> Findings:
         blocks, replicates = _jackknife(subject, options, choices)
         findings.replicates[str(blocks)] = replicates
     return findings
-
-
-def passes(subject: Subject, options: Analysis) -> int:
-    """How many times a real run repeats the analysis, counting the first."""
-    return 1 + sum(choices[0].count for choices in _ways_to_cut(subject)) if options.bootstraps else 1
 
 
 def _check_declared(findings: Findings, options: Analysis) -> None:
@@ -80,7 +76,7 @@ def _jackknife(
     subject: Subject, options: Analysis, choices: tuple[Blocks, ...]
 ) -> tuple[Blocks, list[Findings]]:
     """The first of `choices` that works, and the findings without each of its blocks; none, if none works."""
-    if subject.dry_run or not options.bootstraps:
+    if not options.bootstraps:
         return choices[0], []
     # The replicates get a cache of their own, as no later analysis could use their values.
     subject = replace(subject, trained=copy.copy(subject.trained))
@@ -88,8 +84,10 @@ def _jackknife(
     for blocks in choices:
         try:
             # The last block first: where a recording's test fold is lost, that shows at once.
-            backwards = [_without(subject, options, blocks, index) for index in reversed(range(blocks.count))]
-            return blocks, backwards[::-1]
+            backwards = [
+                _without(subject, options, blocks, index) for index in turns(range(blocks.count)[::-1])
+            ]
+            return blocks, [] if subject.dry_run else backwards[::-1]  # a dry run only times a few
         except StepError:  # a block holds all the samples of a fold
             continue
     return choices[0], []

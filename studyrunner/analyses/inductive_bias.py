@@ -12,6 +12,7 @@ from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
 from studyrunner.expr import parse
+from studyrunner.metering import turns
 from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
 from studyrunner.models.copying import duplicate
 from studyrunner.models.network import Network
@@ -57,7 +58,7 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
     def logits(inputs: Tensor) -> Tensor:
         return 10 * ((features(inputs) - mean) / scale @ head[1:] + head[0])
 
-    for _ in range(steps):
+    for _ in turns(range(steps)):
         loss = nn.functional.binary_cross_entropy_with_logits(logits(x), labels.to(start))
         optimiser.step(
             torch.autograd.grad(loss, optimiser.parameters, allow_unused=True, materialize_grads=True), lr
@@ -74,7 +75,6 @@ def analyse(subject: Subject, options: InductiveBias) -> Findings:
     if min(len(pool), len(held_out)) < 3:
         raise StepError(TOO_FEW)
     x = samples.obs
-    tasks, steps = (1, 2) if subject.dry_run else (options.tasks, options.steps)
     findings = Findings()
     for suffix, network in (("", subject.network), ("_untrained", subject.trained.untrained)):
         if network is None:
@@ -83,11 +83,16 @@ def analyse(subject: Subject, options: InductiveBias) -> Findings:
             findings.notes.append(NO_CONTROL_NOTE)
             continue
         rng, answers = subject.rng("tasks"), []
-        for _ in range(tasks):
+        for _ in turns(range(options.tasks)):
             labels, shown = rng.integers(2, size=states.max() + 1), rng.permutation(pool)[: options.examples]
             answers.append(
                 fine_tuned(
-                    network, x[shown], torch.from_numpy(labels[states[shown]]), x[held_out], steps, options.lr
+                    network,
+                    x[shown],
+                    torch.from_numpy(labels[states[shown]]),
+                    x[held_out],
+                    options.steps,
+                    options.lr,
                 ).numpy()
             )
         respects, distinguishes = biases(np.array(answers), states[held_out])

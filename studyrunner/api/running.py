@@ -27,7 +27,7 @@ from studyrunner.engine.graph import Graph
 from studyrunner.engine.keys import keep_parsed, recall_parsed
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.progress import Progress
-from studyrunner.engine.schedule import execute
+from studyrunner.engine.schedule import execute, expected_seconds
 from studyrunner.engine.step import Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import InputError, Place, Problem, suggest
@@ -63,12 +63,7 @@ class Plan:
 
     steps: list[PlannedStep]
     jobs: int
-
-    @property
-    def seconds(self) -> float:
-        """The work shared evenly among the workers, or the longest step if that takes longer."""
-        times = [step.seconds for step in self.steps]
-        return max(sum(times) / self.jobs, *times)
+    seconds: float
 
 
 def _device(name: str, remote: bool = False) -> str:
@@ -166,7 +161,7 @@ def plan(
             else PlannedStep(step.kind, step.part, step.name, True, 0, 0)
             for step in steps
         ]
-        return Plan(planned, pool.size)
+        return Plan(planned, pool.size, expected_seconds(pending, costs, pool))
 
 
 def run(

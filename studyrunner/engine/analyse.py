@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -113,21 +112,28 @@ class Analyse(Step):
         """Its findings."""
         return Findings.model_validate(store.meta(self.key))
 
-    def dry_run(self, inputs: Inputs) -> tuple[Findings, Cost]:
+    def dry_run(self, inputs: Inputs) -> tuple[Findings, Callable[[], Cost]]:
         """Its findings on a few windows, which are also summarised once, and the cost of all its windows."""
-        subject, options = replace(self.subject(inputs), dry_run=True), self.analysis.spec
-        from studyrunner.analyses.apply import analyse, passes, summarise
-        from studyrunner.analyses.sampling.activations import CACHE_BYTES
-        from studyrunner.analyses.sampling.subject import DRY_WINDOWS, POINTS
+        subject = self.subject(inputs)
+        from studyrunner.analyses.apply import summarise
+        from studyrunner.engine.analysis_cost import DryAnalyses
+        from studyrunner.engine.estimates import refuse_if_too_large
+        from studyrunner.engine.simulation_cost import ratio, real_bytes
 
-        began = time.perf_counter()
-        findings = analyse(subject, options)
-        seconds = (time.perf_counter() - began) * passes(subject, options)
+        analyses = inputs.shared(
+            ("dry", self.trained.key, self.snapshot), lambda: DryAnalyses(self.trained.device)
+        )
+        ratios = {name: ratio(inputs[split]) for name, split in self.splits.items()}
+        findings, cost = analyses.run(subject, self.analysis.spec, ratios)
         summarise(Runs([self.as_run(findings)]))
-        windows = options.samples or min(options.windows, POINTS / self.trained.model.spec.context)
-        ratio = windows / DRY_WINDOWS
-        activations = min(CACHE_BYTES, subject.trained.activations.size * ratio)
-        return findings, Cost(seconds * max(1, ratio / 4), BASE_BYTES + 150e6 + activations)
+        splits = {self.train, self.trained.data, *self.splits.values()}
+        needed = cost.bytes + sum(real_bytes(inputs[split]) for split in splits)
+        refuse_if_too_large(
+            self.name,
+            needed,
+            "Give the analysis fewer samples, the model a shorter context, or the splits fewer trajectories",
+        )
+        return findings, lambda: Cost(cost.seconds, needed)
 
     @property
     def family(self) -> Hashable:

@@ -10,7 +10,7 @@ import math
 import platform
 import time
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import BrokenExecutor, Future, InvalidStateError
 from dataclasses import dataclass
 from typing import Any
@@ -112,6 +112,10 @@ class Cluster(Pool):
     def size(self) -> int:
         """How many workers are usable, or still busy with a job."""
         return len(self._usable | self._busy())
+
+    def has_room(self, peaks: Sequence[float]) -> bool:
+        """Whether there are workers for so many jobs. Each has its own memory, which Dask watches."""
+        return len(peaks) <= self.size
 
     def _busy(self) -> set[str]:
         return {address for address, (future, _) in self._jobs.items() if not future.done()}

@@ -70,7 +70,9 @@ def _measure(task: Sequence[Step]) -> _Measurements:
         if step in failed:
             raise _Reported
         try:
-            result, found.costs[step.key] = step.dry_run(inputs)
+            result, cost = step.dry_run(inputs)
+            if step in task:
+                found.costs[step.key] = cost()
         except _Reported:
             raise
         except Exception as error:

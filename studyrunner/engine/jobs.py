@@ -25,6 +25,7 @@ class _Job(Generic[T]):
     call: Callable[[], Any]
     priority: float
     accept: Callable[[Any], bool]
+    bytes: float
     tries: int = 0
 
 
@@ -42,20 +43,25 @@ class JobQueue(Generic[T]):
         call: Callable[[], Any],
         priority: float = 0,
         accept: Callable[[Any], bool] = lambda result: True,
+        bytes: float = 0,
     ) -> None:
         """Queue `call`, which must pickle. Higher priorities start first, and equal ones in order.
-        A job whose result does not pass `accept` is tried again too; its last result stands."""
-        self._push(_Job(tag, call, priority, accept))
+        A job whose result does not pass `accept` is tried again too; its last result stands.
+        `bytes` is the peak memory of its worker: it waits until there is room for that."""
+        self._push(_Job(tag, call, priority, accept, bytes))
 
     def _push(self, job: _Job[T]) -> None:
         heapq.heappush(self._waiting, (-job.priority, next(self._order), job))
+
+    def _can_start(self, job: _Job[T]) -> bool:
+        return self._pool.has_room([job.bytes, *(other.bytes for other in self._running.values())])
 
     def results(self, tick: Callable[[list[T]], None] = lambda running: None) -> Iterator[tuple[T, Any]]:
         """Each job's tag and result as it ends; the result is a StepError if its worker was lost every time.
         `tick` gets the tags of the running jobs, at least twice a second."""
         while self._waiting or self._running:
             self._pool.watch()
-            while self._waiting and len(self._running) < self._pool.size:
+            while self._waiting and self._can_start(self._waiting[0][2]):
                 job = heapq.heappop(self._waiting)[2]
                 job.tries += 1
                 self._running[self._pool.submit(job.call)] = job

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from studyrunner.engine import worker
+from studyrunner.engine import memory, worker
 from studyrunner.engine.groups import WORKER_BYTES
+from studyrunner.engine.step import BASE_BYTES
 
 # By default glibc would hand each step's tensors back to the system, and fault them in again at the next.
 MMAP_THRESHOLD, TRIM_THRESHOLD = 32 * 2**20, 256 * 2**20
+MARGIN = 1.3  # for the error in estimates of memory
 ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")} | {
     "MALLOC_MMAP_THRESHOLD_": str(MMAP_THRESHOLD),
     "MALLOC_TRIM_THRESHOLD_": str(TRIM_THRESHOLD),
@@ -22,13 +24,14 @@ ENVIRONMENT = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")
 
 class Pool:
     """Local processes, started when first needed. Each has an executor of its own, so that a death
-    takes only its own job along. Submit at most `size` jobs at a time."""
+    takes only its own job along. Submit a job only if it `has_room`."""
 
     advice = "Try fewer --jobs"  # when workers are short of memory
 
     def __init__(self, jobs: int | None = None, device: str = "cpu") -> None:
         self.jobs, self.device = jobs, device
         self.slots: dict[Any, Future[Any]] = {}
+        self.memory = memory.free()  # before any worker takes its part
 
     @property
     def size(self) -> int:
@@ -36,7 +39,8 @@ class Pool:
         if self.jobs is None:
             import loky
 
-            self.jobs = int(loky.cpu_count(only_physical_cores=True))
+            cores = int(loky.cpu_count(only_physical_cores=True))
+            self.jobs = max(1, min(cores, int(self.memory / (2 * BASE_BYTES))))
             if self.device == "cuda":
                 import torch
 
@@ -44,6 +48,13 @@ class Pool:
                     1, min(self.jobs, int(torch.cuda.get_device_properties().total_memory / WORKER_BYTES))
                 )
         return self.jobs
+
+    def has_room(self, peaks: Sequence[float]) -> bool:
+        """Whether jobs with these peaks of memory can run at once. One job may always use all there is."""
+        if len(peaks) > self.size:
+            return False
+        idle = max(0, len(self.slots) - len(peaks))
+        return len(peaks) == 1 or MARGIN * sum(peaks) + idle * BASE_BYTES <= self.memory
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
         """The future of `function(*args)` on a free worker."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -69,11 +71,54 @@ def execute(
 class _Task:
     steps: Sequence[Step]
     seconds: float
+    bytes: float
     waits_for: set[str]
     # For each step that can run: itself or its substitute, and its record once it has run.
     sent: dict[Step, Step] = field(default_factory=dict)
     records: dict[Step, StepRecord] = field(default_factory=dict)
     position: int = 0  # in `sent`, of the step that was last seen running
+
+
+def _tasks(pending: Sequence[Step], costs: Mapping[str, Cost]) -> list[_Task]:
+    steps = {step.key: step for step in pending}
+    return [
+        _Task(
+            task,
+            sum(costs[step.key].seconds for step in task),
+            max(costs[step.key].bytes for step in task),
+            {need.key for step in task for need in step.needs if need.key in steps},
+        )
+        for alike in grouped(steps.values(), type)
+        for task in alike[0].tasks(alike, costs)
+    ]
+
+
+def _dependants(tasks: Sequence[_Task]) -> dict[str, list[_Task]]:
+    """The tasks that wait for each step, by its key."""
+    found = defaultdict(list)
+    for task in tasks:
+        for key in task.waits_for:
+            found[key].append(task)
+    return found
+
+
+def expected_seconds(pending: Sequence[Step], costs: Mapping[str, Cost], pool: Pool) -> float:
+    """How long `execute` would take if every step cost what is estimated."""
+    tasks, order, now = _tasks(pending, costs), itertools.count(), 0.0
+    dependants = _dependants(tasks)
+    ready = sorted((-task.seconds, next(order), task) for task in tasks if not task.waits_for)
+    running: list[tuple[float, int, _Task]] = []  # by when each ends
+    while ready or running:
+        while ready and pool.has_room([task.bytes for *_, task in (ready[0], *running)]):
+            task = heapq.heappop(ready)[2]
+            heapq.heappush(running, (now + task.seconds, next(order), task))
+        now, _, ended = heapq.heappop(running)
+        for step in ended.steps:
+            for task in dependants[step.key]:
+                task.waits_for.remove(step.key)
+                if not task.waits_for:
+                    heapq.heappush(ready, (-task.seconds, next(order), task))
+    return now
 
 
 def _untimed(step: Step, why: str | None) -> StepRecord:
@@ -91,21 +136,9 @@ class _Scheduler:
     ) -> None:
         self.store, self.costs, self.progress = execution.store, costs, progress
         self.execution, self.queue = execution, JobQueue[_Task](pool)
-        steps = {step.key: step for step in pending}
-        self.tasks = [
-            _Task(
-                task,
-                sum(costs[step.key].seconds for step in task),
-                {need.key for step in task for need in step.needs if need.key in steps},
-            )
-            for alike in grouped(steps.values(), type)
-            for task in alike[0].tasks(alike, costs)
-        ]
+        self.tasks = _tasks(pending, costs)
         self.total, self.done = sum(task.seconds for task in self.tasks), 0.0
-        self.dependants: dict[str, list[_Task]] = defaultdict(list)
-        for task in self.tasks:
-            for key in task.waits_for:
-                self.dependants[key].append(task)
+        self.dependants = _dependants(self.tasks)
 
     def run(self) -> None:
         for task in [task for task in self.tasks if not task.waits_for]:
@@ -142,7 +175,7 @@ class _Scheduler:
                 self._finish(step, _untimed(step, next(iter(failures.values()))))
         if task.sent:
             call = functools.partial(worker.perform, list(task.sent.values()), self.store)
-            self.queue.add(task, call, priority=task.seconds, accept=functools.partial(self._confirm, task))
+            self.queue.add(task, call, task.seconds, functools.partial(self._confirm, task), task.bytes)
         else:
             self.done += task.seconds
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,6 @@ from studyrunner.systems.simulate import simulate
 from studyrunner.systems.trajectories import Trajectories
 
 PREVIEW_TRAJECTORIES, PREVIEW_STEPS, PREVIEW_FEATURES = 5, 400, 4  # for the report
-DRY_TRAJECTORIES = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,17 +93,11 @@ class Simulate(Step):
         """The split's trajectories."""
         return Trajectories.from_arrays(self.system, self.split, _arrays(store.root, self.key))
 
-    def dry_run(self, inputs: Inputs) -> tuple[Trajectories, Cost]:
+    def dry_run(self, inputs: Inputs) -> tuple[Trajectories, Callable[[], Cost]]:
         """A few trajectories, and the cost of all of them."""
-        began = time.perf_counter()
-        data = trajectories(self, DRY_TRAJECTORIES)
-        scope = data.scope(np.zeros(1, int), np.zeros((1, 1), int))
-        for name in self.system.definitions():
-            scope[name]  # also those that only analyses would evaluate
-        ratio = (self.system.splits[self.split].trajectories or len(data)) / len(data)
-        held = sum(array.nbytes for array in data.arrays().values())
-        # A small batch is mostly overhead, so time grows far more slowly than the count.
-        return data, Cost((time.perf_counter() - began) * max(1, ratio / 60), 100e6 + 4 * held * ratio)
+        from studyrunner.engine.simulation_cost import few_trajectories
+
+        return few_trajectories(functools.partial(trajectories, self))
 
 
 def _without_file(system: System) -> Any:

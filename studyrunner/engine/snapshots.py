@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -39,9 +39,9 @@ class Snapshot(Step):
 
         return stored_network(self.trained, inputs[self.trained.data], store, self.steps)
 
-    def dry_run(self, inputs: Inputs) -> tuple[Network, Cost]:
+    def dry_run(self, inputs: Inputs) -> tuple[Network, Callable[[], Cost]]:
         """The training's own stand-in, at no cost."""
-        return inputs[self.trained], Cost(0, BASE_BYTES)
+        return inputs[self.trained], lambda: Cost(0, BASE_BYTES)
 
 
 def weights_of(trained: Train, snapshot: int | None) -> Step:

@@ -141,9 +141,11 @@ class Step:
 
     # What it costs
 
-    def dry_run(self, inputs: Inputs) -> tuple[Any, Cost]:
-        """Run on a few trajectories and store nothing. Returns a small stand-in for what `load` gives, and
-        the cost of the real step. This method and what it imports are not part of the key."""
+    def dry_run(self, inputs: Inputs) -> tuple[Any, Callable[[], Cost]]:
+        """Run on a few trajectories and store nothing. Returns a small stand-in for what `load` gives, and a
+        function that estimates the real step, which is not called if only the stand-in is needed.
+
+        This method and what it imports are not part of the key."""
         raise NotImplementedError
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -70,14 +70,14 @@ class Train(Member):
 
         return stored_network(self, inputs[self.data], store)
 
-    def dry_run(self, inputs: Inputs) -> tuple[Network, Cost]:
-        """The network, checked and barely trained, and the cost of its whole training."""
+    def dry_run(self, inputs: Inputs) -> tuple[Network, Callable[[], Cost]]:
+        """The network, checked but not trained, and the cost of its whole training."""
         data = inputs[self.data]
         load_torch(self.device)
         from studyrunner.engine.training_cost import checked_network, training_cost
 
         network = checked_network(self, data)
-        return network, training_cost(self, network, data)
+        return network, lambda: training_cost(self, network, data)
 
     @property
     def family(self) -> Hashable:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-import os
-import time
-
 import torch
 
+from studyrunner.engine import memory
+from studyrunner.engine.estimates import clock, refuse_if_too_large
 from studyrunner.engine.groups import Member, slots
+from studyrunner.engine.simulation_cost import ratio, real_bytes
 from studyrunner.engine.step import BASE_BYTES, Cost
-from studyrunner.errors import StepError
 from studyrunner.models.network import Network
 from studyrunner.models.reloading import check_network, pack, unpack
 from studyrunner.models.training.data import TrainingData
@@ -22,19 +20,9 @@ from studyrunner.systems.trajectories import Trajectories
 
 POSITIONS = 4096  # in a dry run's training batch, at most
 LARGE = 1e9  # multiplications in one, at most
+SET_UP_STEPS = 4  # that a trainer takes to record a step and check the recording
+SMALLER = "Give the model a smaller batch or a shorter context"
 OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
-
-
-def _refuse_if_too_large(what: str, needed: float, device: str = "cpu") -> None:
-    where, available = "this machine", math.inf
-    if device == "cuda":
-        where, available = "the GPU", torch.cuda.get_device_properties().total_memory
-    elif hasattr(os, "sysconf"):
-        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > available:
-        raise StepError(
-            f"{what} would take about {needed / 1e9:,.0f} GB of memory, and {where} has {available / 1e9:.0f} GB"
-        )
 
 
 def _kept_for_backward(network: Network, windows: TrainingData, batch: int) -> int:
@@ -60,7 +48,9 @@ def _refuse_large_weights(model: Model, data: Trajectories) -> None:
     """Without allocating them, which only the built-in architectures are known to allow."""
     if model.architecture.native:
         with torch.device("meta"):
-            _refuse_if_too_large("its weights", _weight_bytes(Network(model, data, 0)))
+            refuse_if_too_large(
+                "its weights", _weight_bytes(Network(model, data, 0)), "Make the model smaller"
+            )
 
 
 def checked_network(step: Member, data: Trajectories) -> Network:
@@ -74,25 +64,36 @@ def checked_network(step: Member, data: Trajectories) -> Network:
 
 
 def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
-    """The cost of the whole training, from one round at a negligible learning rate."""
-    model, memory = step.model.spec, BASE_BYTES + _weight_bytes(network)
+    """The cost of the whole training, from setting it up and from one round at a negligible learning rate."""
+    model = step.model.spec
+    memory.reset_peak()
+    held = memory.resident() + real_bytes(data)
     if not model.training:
-        return Cost(0.0, memory)
+        return Cost(0.0, held + _weight_bytes(network))
     windows, learner = TrainingData(network, data, step.device), Learner(network, step.seed)
     # A rate that is too high is that model's failure later, not a fault in the study.
     learner.training = model.training.model_copy(update={"lr": 1e-9})
     positions = min(POSITIONS, int(LARGE / model.architecture.size(model.context)))
     batch = max(1, min(model.batch, positions // model.context))
-    memory += 2 * _kept_for_backward(network, windows, batch) * model.batch / batch
-    memory += 4 * 3 * ROUND * model.batch * model.context * len(data.features)  # windows, inputs and noise
-    _refuse_if_too_large("training with this batch", memory, step.device)
-    if step.device != "cpu":
-        batch = model.batch  # a GPU's time is far from proportional
+    on_device = _weight_bytes(network) + 2 * _kept_for_backward(network, windows, batch) * model.batch / batch
+    on_device += 4 * 3 * ROUND * model.batch * model.context * len(data.features)  # windows, inputs and noise
+    if step.device == "cpu":
+        # Normalising the split takes two copies of its observations.
+        needed = held + max(on_device, 2 * data.series["obs"].nbytes * ratio(data))
+        refuse_if_too_large("training", needed, SMALLER)
+    else:
+        needed, batch = BASE_BYTES + on_device, model.batch  # a GPU's time is far from proportional
+        available = torch.cuda.get_device_properties().total_memory if step.device == "cuda" else None
+        refuse_if_too_large("training on the GPU", needed, SMALLER, available)
+    now = clock(step.device)
+    began = now()
     trainer = Trainer([learner], windows, batch)
-    began = time.perf_counter()
+    ready = now()
     next(rounds([trainer]))
+    each_step = (now() - ready) / learner.done * model.batch / batch
     learner.finish()
-    seconds = (time.perf_counter() - began) / learner.done * model.batch / batch * model.training.steps
     if not model.architecture.native:
         unpack(model, data, step.seed, pack(network, data))  # fails if training changes what is not stored
-    return Cost(seconds / slots(step), memory)  # a stack takes about as long as one model
+    set_up = ready - began + SET_UP_STEPS * each_step * (1 - batch / model.batch)
+    # A stack takes about as long as one model.
+    return Cost((set_up + each_step * model.training.steps) / slots(step), needed)

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from studyrunner.engine import memory
 from studyrunner.engine.keys import PACKAGE, fingerprint, recall_parsed
 from studyrunner.engine.step import Inputs, Step
 from studyrunner.engine.store import Store
@@ -47,23 +48,17 @@ def explain(error: Exception) -> StepError:
         return StepError(
             f"cannot write to the store: {error.strerror}. Free some space and run again; it will resume"
         )
+    # torch's allocator raises a plain RuntimeError.
+    if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
+        return StepError(
+            "it ran out of memory. Use fewer samples or trajectories, a shorter context or a smaller batch"
+        )
     frames = traceback.extract_tb(error.__traceback__)
     libraries = (str(PACKAGE), sys.prefix, sys.base_prefix, "<")
     frame = next((f for f in reversed(frames) if not f.filename.startswith(libraries)), frames[-1])
     if os.environ.get("STUDYRUNNER_DEBUG"):
         traceback.print_exception(error)
     return StepError(f"{type(error).__name__}: {error} (at {Path(frame.filename).name}:{frame.lineno})")
-
-
-def peak_mb() -> float | None:
-    """This process's peak memory so far, where the system tells it."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return round(
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    )
 
 
 @functools.cache
@@ -77,10 +72,14 @@ def perform(task: Sequence[Step], store: Store) -> list[StepRecord]:
     """Run those of the task's steps that are not stored. Returns a record for each step, in order."""
     recall_parsed(store.root)
     inputs = Inputs.stored(store)
-    return [record for batch in task[0].batches(task) for record in _perform_batch(batch, store, inputs)]
+    records = [record for batch in task[0].batches(task) for record in _perform_batch(batch, store, inputs)]
+    del inputs
+    memory.reset_peak()  # an idle worker leaves its memory to the others
+    return records
 
 
 def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[StepRecord]:
+    memory.reset_peak()
     began, wanted = time.perf_counter(), batch
     errors: dict[Step, StepError] = {}
     try:
@@ -101,7 +100,7 @@ def _perform_batch(batch: Sequence[Step], store: Store, inputs: Inputs) -> list[
             name=step.name,
             cached=step not in wanted,
             seconds=round((time.perf_counter() - began) / len(batch), 3),
-            peak_mb=peak_mb(),
+            peak_mb=round(memory.peak() / 1e6),
             ran_on=machine() if step in wanted else None,
             error=_without_folders(errors[step]) if step in errors else None,
         )

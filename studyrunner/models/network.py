@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from studyrunner.errors import StepError, suggest
+from studyrunner.models.abridging import abridged
 from studyrunner.models.architectures.layers import Layer, Pass, scaled, untapped
 from studyrunner.models.bins import Bins
 from studyrunner.models.copying import duplicate
@@ -112,8 +113,12 @@ class Network(nn.Module):
         With `last`, the result holds the last position alone, and work that cannot affect it is skipped.
         An edit may then get only the newest positions, so line values up with the end of that axis.
         """
-        hooks = self._hooks(read, edit or {}, last, stop=False)
-        return Output(self(obs, Pass(hooks, keep=1 if last else None)), hooks.seen)
+
+        def one_pass(windows: Tensor, edits: Mapping[str, Edit]) -> Output:
+            hooks = self._hooks(read, edits, last, stop=False)
+            return Output(self(windows, Pass(hooks, keep=1 if last else None)), hooks.seen)
+
+        return abridged(one_pass, obs, edit or {})
 
     def read(
         self, obs: Tensor, sites: Collection[str], edit: Mapping[str, Edit] | None = None, last: bool = False

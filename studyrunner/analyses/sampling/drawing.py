@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from studyrunner.analyses.sampling.blocks import possible_blocks
-from studyrunner.analyses.sampling.folds import folds_of
+from studyrunner.analyses.sampling.folds import FIT, folds_of
 from studyrunner.analyses.sampling.inputs import AnalysisInputs
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.errors import StepError
+from studyrunner.metering import scaled
 from studyrunner.systems.trajectories import Trajectories
 
 
@@ -24,7 +25,9 @@ def draw_windows(
     """Up to `count` of the stretches of `length` steps in which some position counts."""
     rows, starts = data.runs(length)
     order, chosen = subject.rng("windows").permutation(len(rows)), np.zeros(0, int)
-    for at in range(0, len(order), size := max(2 * count, 2000)):
+    if subject.dry_run:
+        order = _dealt(order, folds_of(data)[rows[order]])
+    for at in range(0, len(order), size := max(2 * count, scaled(2000))):
         batch = order[at : at + size]
         tried = build(rows[batch], starts[batch])
         chosen = np.concatenate(
@@ -46,3 +49,12 @@ def draw_windows(
             raise StepError("one block of the data holds every sample")
     chosen = chosen[np.argsort(folds_of(data)[rows[chosen]], kind="stable")]
     return build(rows[chosen], starts[chosen])
+
+
+def _dealt(windows: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """The windows in an order in which even the first few give each fold its share."""
+    turns = np.zeros(len(windows))
+    for fold in np.unique(folds):
+        inside = folds == fold
+        turns[inside] = np.arange(inside.sum()) / (2 if fold == FIT else 1)
+    return windows[np.argsort(turns, kind="stable")]

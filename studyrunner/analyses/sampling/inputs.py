@@ -29,6 +29,7 @@ class AnalysisInputs:
     predictions: dict[str, Hypothesis] = field(default_factory=dict)
     dry_run: bool = False
     left_out: tuple[Blocks, int] | None = None
+    dry_windows: int = 96  # that an analysis draws in a dry run, at most
 
     @property
     def network(self) -> Network:

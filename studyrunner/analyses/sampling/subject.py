@@ -17,7 +17,6 @@ from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Variant
 
 POINTS = 64_000  # by default, at most so many windows times positions
-DRY_WINDOWS = 96  # that an analysis draws in a dry run, at most
 
 
 def about(hypothesis: Variant[Hypothesis]) -> Where:
@@ -27,6 +26,12 @@ def about(hypothesis: Variant[Hypothesis]) -> Where:
 
 class Subject(AnalysisInputs):
     """An analysis's inputs, and the way to draw its samples from them."""
+
+    def window_count(self, options: Analysis, context: int) -> int:
+        """How many windows of this context a real run of the analysis draws, if its split has as many."""
+        if options.samples or options.position_for(self.network.model) == "last":
+            return options.samples or options.windows
+        return min(options.windows, max(200, POINTS // context))
 
     def samples(
         self, options: Analysis, split: str | None = None, context: int | None = None, ahead: int = 0
@@ -39,10 +44,10 @@ class Subject(AnalysisInputs):
         ):
             raise StepError(f"the model was built for {features} observed entries, and this split's differ")
         context, last = context or model.context, options.position_for(model) == "last"
-        count = options.samples or min(
-            options.windows, options.windows if last else max(200, POINTS // context)
-        )
+        count = self.window_count(options, context)
         length = context + data.ahead + ahead
         data = in_folds(data, length)
         build: Callable[[Any, Any], Samples] = functools.partial(Samples, self, options, data, context, last)
-        return draw_windows(build, data, length, min(count, DRY_WINDOWS) if self.dry_run else count, self)
+        return draw_windows(
+            build, data, length, min(count, self.dry_windows) if self.dry_run else count, self
+        )
