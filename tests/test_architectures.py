@@ -90,9 +90,10 @@ def test_each_is_causal_and_has_the_sites_that_it_declares(architecture):
 @pytest.mark.parametrize("architecture", RESIDUAL)
 def test_the_equivalent_linear_map_gives_the_prediction(architecture):
     obs = normal(5, 4, 2)
-    terms = linear_terms(network(architecture).precise(), obs)
+    precise = network(architecture).precise()
+    terms = linear_terms(precise, obs)
     mapped = torch.einsum("slof,slf->so", terms.maps, obs.flip(1))
-    torch.testing.assert_close(mapped + terms.positional + terms.bias, terms.output)
+    torch.testing.assert_close(mapped + terms.positional + terms.bias, precise(obs)[:, -1])
 
 
 @pytest.mark.filterwarnings("error:training runs eagerly")

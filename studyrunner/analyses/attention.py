@@ -9,6 +9,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.windows import chunk_size
 from studyrunner.models.architectures.layers import Layer
 from studyrunner.models.encoders import Pattern
 from studyrunner.results.findings import Findings
@@ -16,6 +17,7 @@ from studyrunner.spec.analyses import Attention
 
 LAGS = 64  # that get a metric, at most
 SHOWN = 32  # the newest queries and keys in a drawn pattern, at most
+PAIRS = 2**20  # of a query and a key in one pass, unless a single window has more
 TOO_FAR = "no position that counts has a key so far back"
 
 
@@ -24,11 +26,12 @@ def mean_patterns(samples: Samples) -> dict[Layer, Pattern]:
     """Each layer's mean weights (head, position, key) over the mask. They are NaN where no sample counts."""
     sums: dict[Layer, Tensor | int] = defaultdict(int)
     positions, counts = samples.steps.shape[1], samples.mask.sum(0)[:, None]
-    for part in samples.chunks():
-        patterns = samples.subject.network.attention(samples.obs[part])
+    size = max(1, min(chunk_size(*samples.obs.shape[1:]), PAIRS // samples.context**2))
+    for obs, mask in zip(samples.obs.split(size), samples.mask.split(size), strict=True):
+        patterns = samples.subject.network.attention(obs)
         for layer, pattern in patterns.items():
             weights = pattern.weights[:, :, -positions:].cpu()
-            sums[layer] += torch.einsum("nhtk,nt->htk", weights, samples.mask[part].to(weights)).double()
+            sums[layer] += (weights * mask[:, None, :, None]).sum(0).double()
     return {layer: Pattern(sums[layer] / counts, one.queries[-positions:]) for layer, one in patterns.items()}
 
 

@@ -16,7 +16,7 @@ def squared_errors(samples: Samples) -> dict[str, Tensor]:
     """The errors (sample, position) of the model and of each baseline, by the name of the metric for their mean."""
     network, ahead = samples.subject.network, samples.data.ahead
     # Where a step's targets are among its tokens, the last ones known are the step before's.
-    before = samples.observed(samples.steps + ahead - 1)[..., network.predicted]
+    before = samples.outputs(samples.steps + ahead - 1)
     is_known = torch.from_numpy(samples.steps + ahead > samples.starts[:, None])
     linear = samples.subject.trained.linear_filter
     predictions = {

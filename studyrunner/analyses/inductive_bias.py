@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from studyrunner.analyses.sampling.folds import FIT, TOO_FEW
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject
+from studyrunner.analyses.sampling.windows import chunk_size
 from studyrunner.errors import StepError
 from studyrunner.expr import parse
 from studyrunner.metering import turns
@@ -19,6 +20,9 @@ from studyrunner.models.network import Network
 from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import InductiveBias
+
+BATCH_POSITIONS = 10_000  # windows times context in one step of fine-tuning, at most
+FEWEST_IN_A_BATCH = 8
 
 
 def binned_states(samples: Samples, options: InductiveBias) -> np.ndarray:
@@ -40,16 +44,22 @@ def biases(answers: np.ndarray, states: np.ndarray) -> tuple[float, float]:
         return 1 - 2 * differ_same / same, 2 * (differ - differ_same) / (pairs - same)
 
 
+def batches(examples: int, context: int, steps: int) -> list[Tensor]:
+    """The examples of each step: all of them or, where they have too many positions, the next few in turn."""
+    size = min(examples, max(FEWEST_IN_A_BATCH, BATCH_POSITIONS // context))
+    return list((torch.arange(steps * size) % examples).split(size))
+
+
 def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: int, lr: float) -> Tensor:
     """Train a copy, with a new linear head on its last site, and give its answers on `new`."""
-    network = duplicate(network)
+    network, chunk = duplicate(network), chunk_size(*x.shape[1:])
 
     def features(inputs: Tensor) -> Tensor:
         site = network.sites[-1]
         return network.read(inputs, [site], last=True)[site][:, -1]
 
     with torch.no_grad():
-        start = features(x)
+        start = torch.cat([features(part) for part in x.split(chunk)])
     # Centred and scaled, so that the same rate suits a site of any size.
     mean, scale = start.mean(0), start.var(0).mean().sqrt() + 1e-12
     head = nn.Parameter(start.new_zeros(start.shape[1] + 1))
@@ -58,13 +68,13 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
     def logits(inputs: Tensor) -> Tensor:
         return 10 * ((features(inputs) - mean) / scale @ head[1:] + head[0])
 
-    for _ in turns(range(steps)):
-        loss = nn.functional.binary_cross_entropy_with_logits(logits(x), labels.to(start))
+    for at in turns(batches(len(x), x.shape[1], steps)):
+        loss = nn.functional.binary_cross_entropy_with_logits(logits(x[at]), labels[at].to(start))
         optimiser.step(
             torch.autograd.grad(loss, optimiser.parameters, allow_unused=True, materialize_grads=True), lr
         )
     with torch.no_grad():
-        return torch.cat([logits(part) > 0 for part in new.split(256)]).cpu()
+        return torch.cat([logits(part) > 0 for part in new.split(chunk)]).cpu()
 
 
 def analyse(subject: Subject, options: InductiveBias) -> Findings:

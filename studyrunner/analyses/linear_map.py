@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.sampling.derivatives import last_predictions, linear_terms
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.errors import StepError
@@ -14,7 +19,9 @@ from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import LinearMap
 from studyrunner.spec.hypotheses import Hypothesis
 
-CHECKED_SAMPLES = 100  # in the curve `rebuilt`
+CHECKED_SAMPLES, CHECKED_VALUES = 100, 2000  # in the curve `rebuilt`, at most
+SHOWN_FEATURES = 16  # in the grid `blocks`, at most
+BYTES = 64_000_000  # of matrices that are held at once
 
 
 def isotropic(maps: Tensor) -> Tensor:
@@ -24,15 +31,25 @@ def isotropic(maps: Tensor) -> Tensor:
 
 def rotation_score(maps: Tensor) -> Tensor:
     """The antisymmetric part's share of what is left without the isotropic part; for 2 x 2, a² / (a² + g₁² + g₂²)."""
-    rest = maps - isotropic(maps)[..., None, None] * torch.eye(maps.shape[-1])
-    return ((maps - maps.mT) / 2).square().sum((-2, -1)) / rest.square().sum((-2, -1))
+    rest = maps.clone()
+    rest.diagonal(dim1=-2, dim2=-1).sub_(isotropic(maps)[..., None])
+    return _squared_size(maps - maps.mT) / (4 * _squared_size(rest))
+
+
+def _squared_size(maps: Tensor) -> Tensor:
+    return torch.einsum("...of,...of->...", maps, maps)
+
+
+def in_pieces(samples: Samples, lags: int) -> Iterator[Samples]:
+    """The samples, as many at a time as have room for their matrices at so many lags."""
+    return samples.pieces(max(1, BYTES // (8 * lags * len(samples.data.features) ** 2)))
 
 
 def hypothesis_maps(samples: Samples, hypothesis: Hypothesis) -> Tensor:
-    """(sample, lag, output, feature), with zeros for the lags that it does not use."""
-    fitted, size = samples.fitted(hypothesis), samples.obs.shape[2]
+    """Its matrices (sample, lag, output, feature), for as many lags as it has."""
+    fitted, size = samples.fitted(hypothesis), len(samples.data.features)
     values = fitted.on_data(samples)
-    maps = samples.obs.new_zeros(len(samples), max(samples.context, len(hypothesis.linear_map)), size, size)
+    maps = torch.zeros(len(samples), len(hypothesis.linear_map), size, size, dtype=torch.float64)
     for lag, expr in enumerate(fitted.algorithm.linear_map):
         if (value := values(expr)).ndim == 2:
             value = value[..., None, None] * torch.eye(size)
@@ -45,36 +62,78 @@ def hypothesis_maps(samples: Samples, hypothesis: Hypothesis) -> Tensor:
 
 
 def distance(maps: Tensor, reference: Tensor) -> Tensor:
-    """‖J - H‖ / ‖H‖ over all lags (sample), for maps J and a reference H that are (sample, lag, output, feature)."""
-    padded = torch.nn.functional.pad(maps, (0, 0, 0, 0, 0, reference.shape[1] - maps.shape[1]))
-    return (padded - reference).flatten(1).norm(dim=1) / reference.flatten(1).norm(dim=1)
+    """‖J - H‖ / ‖H‖ over all lags (sample), for maps J and a reference H that are (sample, lag, output, feature).
+    Either is zero beyond its own lags."""
+    both = min(maps.shape[1], reference.shape[1])
+    parts = (maps[:, :both] - reference[:, :both], maps[:, both:], reference[:, both:])
+    miss = torch.cat([_squared_size(part) for part in parts], 1).sum(1)
+    return (miss / _squared_size(reference).sum(1)).sqrt()
+
+
+class Measured(NamedTuple):
+    """All that is kept of each window's matrices. Every field begins with the axis (sample)."""
+
+    output: Tensor  # (output), as are the next three
+    rebuilt: Tensor
+    positional: Tensor
+    bias: Tensor
+    frozen: Tensor  # the isotropic parts (lag), of the frozen map and of the Jacobian
+    jacobian: Tensor
+    rotation: Tensor  # (lag)
+    shown: Tensor  # the first features' matrices (frozen or true, newest lags, output, feature)
+    distances: Tensor  # (hypothesis, frozen or true)
+    expected: Tensor  # the hypotheses' isotropic parts (hypothesis, lag)
+
+
+def _measured(samples: Samples) -> Measured:
+    network, hypotheses = samples.subject.trained.precise, samples.subject.hypotheses
+    terms, true = linear_terms(network, samples.obs), samples.jacobians
+    content = (terms.maps @ samples.obs.flip(1)[..., None])[..., 0]
+    distances = true.new_zeros(len(samples), len(hypotheses), 2)
+    expected = true.new_zeros(len(samples), len(hypotheses), samples.context)
+    for index, hypothesis in enumerate(hypotheses):
+        reference = hypothesis_maps(samples, hypothesis.spec)
+        distances[:, index] = torch.stack([distance(maps, reference) for maps in (terms.maps, true)], 1)
+        expected[:, index, : reference.shape[1]] = isotropic(reference)[:, : samples.context]
+    return Measured(
+        output=last_predictions(network, samples.obs),
+        rebuilt=content.sum(1) + terms.positional + terms.bias,
+        positional=terms.positional,
+        bias=terms.bias,
+        frozen=isotropic(terms.maps),
+        jacobian=isotropic(true),
+        rotation=rotation_score(terms.maps),
+        shown=torch.stack([maps[:, :2, :SHOWN_FEATURES, :SHOWN_FEATURES] for maps in (terms.maps, true)], 1),
+        distances=distances,
+        expected=expected,
+    )
 
 
 def analyse(subject: Subject, options: LinearMap) -> Findings:
     """The metrics of the frozen map and of the true Jacobian, with their weights by lag as curves."""
     findings, samples = Findings(), subject.samples(options)
-    keep, terms = samples.mask[:, 0], samples.terms
-    maps, true, output = terms.maps[keep], samples.jacobians[keep], terms.output[keep]
-    content = (maps @ samples.obs[keep].flip(1)[..., None])[..., 0]
-    rebuilt = content.sum(1) + terms.positional[keep] + terms.bias[keep]
+    pieces = map(_measured, in_pieces(samples.at_last(len(samples)), samples.context))
+    found = Measured(*map(torch.cat, zip(*pieces, strict=True)))
+    output, rebuilt = found.output, found.rebuilt
     findings.add("reconstruction_error", (rebuilt - output).norm() / output.norm())
     for name in ("positional", "bias"):
-        findings.add(f"{name}_share", np.median(getattr(terms, name)[keep].norm(dim=1) / output.norm(dim=1)))
-    findings.curve("rebuilt", output[:CHECKED_SAMPLES], rebuilt[:CHECKED_SAMPLES])
-    _by_lag(findings, maps, true)
-    for hypothesis in subject.hypotheses:
-        reference = hypothesis_maps(samples, hypothesis.spec)[keep]
-        findings.add("distance", np.median(distance(maps, reference)), **about(hypothesis))
-        findings.add("jacobian_distance", np.median(distance(true, reference)), **about(hypothesis))
-        weights = isotropic(reference).mean(0)[: samples.context]
+        findings.add(f"{name}_share", np.median(getattr(found, name).norm(dim=1) / output.norm(dim=1)))
+    checked = min(CHECKED_SAMPLES, math.ceil(CHECKED_VALUES / output.shape[1]))
+    findings.curve("rebuilt", output[:checked], rebuilt[:checked])
+    _by_lag(findings, found)
+    for index, hypothesis in enumerate(subject.hypotheses):
+        frozen, true = np.median(found.distances[:, index], 0)
+        findings.add("distance", frozen, **about(hypothesis))
+        findings.add("jacobian_distance", true, **about(hypothesis))
+        weights = found.expected[:, index].mean(0)
         findings.curve("hypothesis", np.arange(samples.context), weights, **about(hypothesis))
-    if maps.shape[-1] > 1:
-        _newest_matrices(findings, maps.mean(0), true.mean(0), samples.data.features)
+    if output.shape[1] > 1:
+        _newest_matrices(findings, found.shown.mean(0), samples.data.features)
     return findings
 
 
-def _by_lag(findings: Findings, maps: Tensor, true: Tensor) -> None:
-    frozen, jacobian, scores = isotropic(maps), isotropic(true), np.median(rotation_score(maps), 0)
+def _by_lag(findings: Findings, found: Measured) -> None:
+    frozen, jacobian, scores = found.frozen, found.jacobian, np.median(found.rotation, 0)
     lags = np.arange(len(scores))
     no_rotation = "the map is a multiple of the identity, with nothing left to rotate"
     for lag, score in enumerate(scores):
@@ -88,11 +147,16 @@ def _by_lag(findings: Findings, maps: Tensor, true: Tensor) -> None:
         findings.curve("jacobian_pairs", jacobian[:, 1], jacobian[:, 0])
 
 
-def _newest_matrices(findings: Findings, maps: Tensor, true: Tensor, features: list[str]) -> None:
-    lags = min(2, len(maps))
+def _newest_matrices(findings: Findings, means: Tensor, features: list[str]) -> None:
+    """`means` are (frozen or true, lag, output, feature)."""
+    shown = features[:SHOWN_FEATURES]
+    if len(shown) < len(features):
+        findings.notes.append(
+            f"The figure of the matrices shows the first {len(shown)} of {len(features)} features."
+        )
     findings.grid(
         "blocks",
-        torch.cat([part[:lags].transpose(0, 1).flatten(1) for part in (maps, true)]),
-        [f"{kind} {name}" for kind in ("frozen", "true") for name in features],
-        [f"{name}, lag {lag}" for lag in range(lags) for name in features],
+        means.transpose(1, 2).flatten(2).flatten(0, 1),
+        [f"{kind} {name}" for kind in ("frozen", "true") for name in shown],
+        [f"{name}, lag {lag}" for lag in range(means.shape[1]) for name in shown],
     )

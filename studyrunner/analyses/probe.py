@@ -17,6 +17,7 @@ from studyrunner.analyses.statistics.probes import (
     Scores,
     Targets,
     each_intermediate,
+    probed_positions,
     protocol_of,
     read_from,
     read_with_controls,
@@ -66,7 +67,8 @@ def analyse(subject: Subject, options: Probe) -> Findings:
         findings.notes.append(NO_CONTROL_NOTE)
     errors = samples.error(samples.pred)
     findings.keep(LateError(mse=samples.settled(errors)))
-    error = samples.by_position(errors)
+    positions = probed_positions(samples)
+    error = samples.by_position(errors)[positions]
     for name, columns in targets.columns.items():
         scores = Scores(targets.mean(real, name))
         for site, r2 in zip(sites, scores.by_site[1], strict=True):
@@ -79,11 +81,11 @@ def analyse(subject: Subject, options: Probe) -> Findings:
                 f"best_r2_{control}", Scores(targets.mean(r2, name)).score, CONSTANT_REASON, target=name
             )
         if len(scores.along) > 2 and columns:
-            _along_context(findings, name, scores, error, sites)
+            _along_context(findings, name, scores, error, sites, positions.numpy())
         if options.draw and columns:
             add_outputs(findings, name, samples, y[..., columns], sites[scores.site], protocol)
     if findings.grids:
-        findings.curve("error", np.arange(len(error)), _relative(error))
+        findings.curve("error", positions, _relative(error))
     elif len(sites) > 1:
         cells = [[findings.get("r2", target=name, site=site) for name in targets.columns] for site in sites]
         findings.grid("sites", np.array(cells), sites, targets.columns)
@@ -91,9 +93,14 @@ def analyse(subject: Subject, options: Probe) -> Findings:
 
 
 def _along_context(
-    findings: Findings, target: str, scores: Scores, error: Tensor, sites: Sequence[str]
+    findings: Findings,
+    target: str,
+    scores: Scores,
+    error: Tensor,
+    sites: Sequence[str],
+    positions: np.ndarray,
 ) -> None:
-    missed, positions = 1 - scores.along, np.arange(len(error))
+    missed = 1 - scores.along
     related = correlation(missed.numpy(), error.numpy())
     findings.add("context_correlation", related, "too few positions vary", target=target)
     findings.grid("positions", scores.on_test.round(decimals=3), sites, positions, target=target)

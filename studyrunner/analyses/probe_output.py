@@ -9,7 +9,7 @@ from torch import Tensor
 from studyrunner.analyses.sampling.folds import TEST
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.moments import MomentAccumulator
-from studyrunner.analyses.statistics.probes import raw_inputs, site_values
+from studyrunner.analyses.statistics.probes import probed_positions, raw_inputs, site_values
 from studyrunner.analyses.statistics.ridge import Protocol, fit
 from studyrunner.results.findings import Findings
 
@@ -27,11 +27,11 @@ def add_outputs(
     """
     scored = samples.mask & (samples.folds == TEST)[:, None]
     last = int(scored.any(0).nonzero().max())
-    at = slice(None) if protocol.across_positions else slice(last, last + 1)
+    at = probed_positions(samples) if protocol.across_positions else torch.tensor([last])
     sources = {f"from {site}": site_values(samples, site, at)}
     if (untrained := samples.subject.trained.untrained) is not None:
         sources["from the untrained network"] = site_values(samples, site, at, untrained)
-    sources["from the raw inputs"] = raw_inputs(samples)[:, at]
+    sources["from the raw inputs"] = raw_inputs(samples)[:, at].flatten(2)
 
     rows, positions = scored[:, at].nonzero().T
     chosen = np.sort(samples.subject.rng("drawn").permutation(len(rows))[:POINTS])

@@ -13,7 +13,7 @@ from studyrunner.analyses.sampling.blocks import clusters
 from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
-from studyrunner.analyses.sampling.windows import CHUNK
+from studyrunner.analyses.sampling.windows import chunk_size
 from studyrunner.errors import StepError
 from studyrunner.models.network import Network
 from studyrunner.results.findings import Findings
@@ -56,7 +56,7 @@ def roll(
 def _model(network: Network, rows: np.ndarray, step: np.ndarray, past: Tensor, wanted: int) -> Tensor:
     windows = past[:, -network.model.context :]
     return torch.cat(
-        [network.forecast(part, wanted) for part in windows.split(max(1, CHUNK // windows.shape[1]))]
+        [network.forecast(part, wanted) for part in windows.split(chunk_size(*windows.shape[1:]))]
     )
 
 

@@ -75,7 +75,7 @@ def _window_counts(
     name = options.split_names()[0]
     data, context = subject.splits[name], subject.network.model.context
     available = max(1, len(data.runs(context + data.ahead)[0]))
-    real = min(subject.window_count(options, context), available * ratios[name])
+    real = min(subject.window_count(options, data, context), available * ratios[name])
     affordable = int(POSITIONS / context * min(1, FEATURES / len(data.features)))
     large = int(min(max(2 * FEWEST, affordable), MOST, available, real))
     return max(FEWEST, large // APART), large, real

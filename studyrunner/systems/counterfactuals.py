@@ -18,6 +18,7 @@ from studyrunner.systems.layout import Values
 from studyrunner.systems.trajectories import Frames, Trajectories, stream
 
 RUNS_WITH_DRAWS, RUNS_WITH_DIFFUSION = 64, 16  # for the mean of a random step
+CHUNK = 2**18  # observed values that are stepped at once, as a solver holds a dozen copies of its state
 
 
 class Counterfactual(Frames):
@@ -60,7 +61,18 @@ def next_observation(
         raise StepError(
             "with tokens, a step's state is already fixed when it is predicted, so no parameter can change it"
         )
-    now = Counterfactual(data, rows, steps, changes).scope()
+    size, parts = max(1, CHUNK // (steps.shape[1] * sum(data.widths))), []
+    for at in range(0, len(rows), size):
+        part = slice(at, at + size)
+        own = {name: value[part] if len(value) > 1 else value for name, value in changes.items()}
+        parts.append(_mean_next_observation(data, rows[part], steps[part], own))
+    return np.concatenate(parts)
+
+
+def _mean_next_observation(
+    data: Trajectories, rows: np.ndarray, steps: np.ndarray, changes: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    system, now = data.system, Counterfactual(data, rows, steps, changes).scope()
     if system.tokens:
         return _predicted(data, now, steps)
     runs = RUNS_WITH_DIFFUSION if system.diffusion else 1

@@ -13,6 +13,7 @@ from studyrunner.analyses.algorithms.algorithm import Algorithm
 from studyrunner.analyses.algorithms.evaluation import Evaluation
 from studyrunner.analyses.algorithms.stretches import Stretches
 from studyrunner.errors import StepError
+from studyrunner.metering import turns
 
 MAX_CONSTANTS = 2000
 MAX_ITERATIONS = 40
@@ -158,9 +159,10 @@ def _normal_equations(
     """J'WJ and J'Wr, for the misses r, their Jacobian J by the constants, and the samples' weights W."""
     count = copies.shape[1]
     curvature, slope = copies.new_zeros(count, count), copies.new_zeros(count)
-    for output in range(misses.shape[1] if misses.requires_grad else 0):
-        pick = torch.zeros_like(misses).index_fill_(1, torch.tensor(output), 1)
-        (jacobian,) = torch.autograd.grad(misses, copies, pick, retain_graph=True, materialize_grads=True)
+    with torch.enable_grad():
+        totals = misses.sum(0).unbind()
+    for output in turns(range(len(totals) if misses.requires_grad else 0)):
+        (jacobian,) = torch.autograd.grad(totals[output], copies, retain_graph=True, materialize_grads=True)
         jacobian = jacobian[counted].nan_to_num(0, 0, 0)
         used = jacobian.any(0).nonzero()[:, 0]  # a row of a matrix often bears on one output alone
         weighted = jacobian[:, used].T * weights

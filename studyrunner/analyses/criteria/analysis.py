@@ -19,6 +19,7 @@ from studyrunner.analyses.statistics.probes import (
     Targets,
     intermediates,
     moments_of,
+    probed_positions,
     protocol_of,
     read,
 )
@@ -108,7 +109,7 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
 
     findings.add("model_mse", scored.settled(scored.error(scored.pred)))
     findings.add("model_explained_combined", combined.score, CONSTANT_REASON)
-    hypotheses, with_mean, positions = [], {}, np.arange(y.shape[1])
+    hypotheses, with_mean, positions = [], {}, probed_positions(samples).numpy()
     for hypothesis in subject.hypotheses:
         name, where, columns = hypothesis.label, about(hypothesis), spans[hypothesis.label]
         encoding, (probes, explained) = Scores(targets.mean(trained, name)), reverse.probes(columns)

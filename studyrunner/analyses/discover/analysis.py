@@ -6,6 +6,7 @@ Terms that move together on the data allow formulas that fit and are nothing lik
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,19 +27,27 @@ from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import Discover
 from studyrunner.spec.systems import closure
 
-MAX_ROWS = 4000  # in each fold
-PLOTTED_ROWS = 500
+MAX_ROWS, MAX_VALUES = 4000, 64_000  # in each fold: rows, and rows times outputs
+FEWEST_ROWS = 500  # to which those limits cut them
+PLOTTED_ROWS, PLOTTED_VALUES = 500, 4000
 FAITHFUL = 0.25  # a formula that misses less of the model's response needs no second look
 UNFAITHFUL = 0.5  # one that misses more cannot stand in for a fit that is not identified
 ALIKE = 3  # the data does not decide between formulas whose errors on it are within this factor
 MAGNIFICATIONS = (1, 4, 16)  # a larger one tells terms apart better, and hides the small ones
 NOT_IDENTIFIED = "the data cannot tell the best formula from others, and none responds as the model does"
 CONSTANT_TARGET = "the target is constant"
+OWN_ENTRIES_NOTE = (
+    "With so many features, each output's default terms are made of its own entry of the observation and of the "
+    "system's equations. To let it depend on other entries, give terms."
+)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The terms `x` (row, output, term) and the target `y` (row, output), and each row's fold."""
+    """The terms `x` (row, output, term) and the target `y` (row, output), and each row's fold.
+
+    Where all terms are scalars, the outputs share them, and that axis of x has length 1.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -53,11 +62,15 @@ class Rows:
 
     def outputs(self, chosen: list[int]) -> Rows:
         """With only these outputs."""
-        return Rows(self.x[:, chosen], self.y[:, chosen], self.folds)
+        return Rows(self.x if self.x.shape[1] == 1 else self.x[:, chosen], self.y[:, chosen], self.folds)
+
+    def values(self, coefficients: np.ndarray) -> np.ndarray:
+        """The formula (row, output) with these coefficients (term) or (output, term)."""
+        return np.einsum("rot,ot->ro", self.x, np.atleast_2d(coefficients))
 
     def miss(self, coefficients: np.ndarray) -> float:
         """The median distance of the target from the formula with these coefficients (term) or (output, term)."""
-        return float(np.median(np.linalg.norm(self.y - (self.x * coefficients).sum(2), axis=1)))
+        return float(np.median(np.linalg.norm(self.y - self.values(coefficients), axis=1)))
 
     def fit(self, options: Discover) -> np.ndarray:
         """One set of sparse coefficients (term) for all its outputs."""
@@ -81,6 +94,10 @@ class Nudged(NamedTuple):
     rows: Rows
     change: Rows
 
+    def outputs(self, chosen: list[int]) -> Nudged:
+        """With only these outputs."""
+        return Nudged(self.rows.outputs(chosen), self.change.outputs(chosen))
+
     def magnified(self, factor: float) -> Rows:
         """The rows after so many times that change. The model itself would respond to a large one in other ways."""
         return Rows(
@@ -100,7 +117,7 @@ def analyse(subject: Subject, options: Discover) -> Findings:
     if options.terms:
         samples, terms = subject.samples(options), list(dict.fromkeys(options.terms))
     else:
-        terms = default_terms(perturbed(subject.samples(options)))
+        terms = default_terms(perturbed(subject.samples(options)), options.target)
         samples = as_seen(subject.samples(options.model_copy(update={"terms": terms})))
     places = _places(samples, options, terms)
     rows = _rows(samples, options.target, terms, places)
@@ -114,7 +131,7 @@ def analyse(subject: Subject, options: Discover) -> Findings:
     groups = [outputs] if all(is_vector) else [[output] for output in outputs]
     searches = []  # one for each output
     for group in groups:
-        search = _search(rows, nudged, group, options)
+        search = _search(rows.outputs(group), nudged.outputs(group) if nudged else None, options)
         searches += [search for _ in group]
     coefficients = np.stack([s.on_data if s.chosen is None else s.chosen for s in searches])
     replaced = [search.on_data for search in searches if search.chosen is not search.on_data]
@@ -127,6 +144,8 @@ def analyse(subject: Subject, options: Discover) -> Findings:
         identified=all(search.chosen is not None for search in searches),
     )
     findings = _scores(rows.fold(TEST), coefficients)
+    if any(is_vector) and not options.terms:
+        findings.notes.append(OWN_ENTRIES_NOTE)
     if nudged:
         miss = _response_error(nudged.change.fold(TEST), coefficients)
         findings.add("response_error", miss, "the model does not respond to its inputs")
@@ -152,9 +171,9 @@ def _places(samples: Samples, options: Discover, terms: list[Expr]) -> tuple[np.
     # A hash of its place in the data orders the rows, so that a jackknife's replicates share most of theirs.
     points = samples.data.offsets[samples.rows[sample]] + samples.steps[sample, position]
     order = np.argsort(points * 2654435761 % 2**32, kind="stable")
-    folds = [
-        order[samples.folds.numpy()[sample[order]] == fold][:MAX_ROWS] for fold in (FIT, VALIDATION, TEST)
-    ]
+    outputs = samples.full(samples.scope(options.target)).shape[2]
+    most = min(MAX_ROWS, max(FEWEST_ROWS, MAX_VALUES // outputs))
+    folds = [order[samples.folds.numpy()[sample[order]] == fold][:most] for fold in (FIT, VALIDATION, TEST)]
     if min(map(len, folds)) < 3:
         raise StepError(TOO_FEW)
     return sample[np.concatenate(folds)], position[np.concatenate(folds)]
@@ -169,8 +188,8 @@ def _rows(samples: Samples, target: Expr, terms: list[Expr], places: tuple[np.nd
                 f"a term must be a scalar or as long as the target ({y.shape[1]}), not {describe(value)}",
                 term.text,
             )
-        columns.append(np.broadcast_to(value[places].numpy(), y.shape))
-    return Rows(np.stack(columns, 2), y, samples.folds.numpy()[places[0]])
+        columns.append(value[places].numpy())
+    return Rows(np.stack(np.broadcast_arrays(*columns), 2), y, samples.folds.numpy()[places[0]])
 
 
 def _check_finite(rows: Rows, target: Expr, terms: list[Expr]) -> None:
@@ -187,20 +206,20 @@ def _nudged(rows: Rows, moved: Rows) -> Nudged | None:
     return Nudged(rows[finite], Rows(moved.x - rows.x, moved.y - rows.y, rows.folds)[finite])
 
 
-def _search(rows: Rows, nudged: Nudged | None, outputs: list[int], options: Discover) -> Search:
+def _search(rows: Rows, nudged: Nudged | None, options: Discover) -> Search:
     """The best fit on the data stands, unless one off the data follows the model's response far better, and
     the data either allows both or favours one that misleads."""
-    on_data = rows.outputs(outputs).fit(options)
+    on_data = rows.fit(options)
     if nudged is None:
         return Search(on_data, on_data)
-    change = nudged.change.outputs(outputs).fold(VALIDATION)
+    change = nudged.change.fold(VALIDATION)
     miss = _response_error(change, on_data)
     if not miss > FAITHFUL:
         return Search(on_data, on_data)
-    fits = [nudged.magnified(factor).outputs(outputs).fit(options) for factor in MAGNIFICATIONS]
+    fits = [nudged.magnified(factor).fit(options) for factor in MAGNIFICATIONS]
     off_data = min(fits, key=lambda fit: _response_error(change, fit))
     off_data_miss = _response_error(change, off_data)
-    validation = rows.outputs(outputs).fold(VALIDATION)
+    validation = rows.fold(VALIDATION)
     fits_alike = validation.miss(off_data) < ALIKE * validation.miss(on_data)
     is_misleading = miss > 1  # further from the model's response than no response at all
     if not (off_data_miss < miss / 2 and (fits_alike or is_misleading)):
@@ -217,15 +236,16 @@ def _response_error(change: Rows, coefficients: np.ndarray) -> float:
 def _digits(rows: Rows, coefficients: np.ndarray) -> int:
     """Large terms that nearly cancel need more digits, for the printed formula to be the fitted one."""
     with np.errstate(all="ignore"):
-        excess = np.log10(np.abs(rows.x * coefficients).mean(0).max(1) / rows.y.std(0))
+        excess = np.log10((np.abs(rows.x).mean(0) * np.abs(coefficients)).max(1) / rows.y.std(0))
     return DIGITS + int(np.nan_to_num(excess, posinf=0).max().clip(0, 12))
 
 
 def _scores(test: Rows, coefficients: np.ndarray) -> Findings:
-    findings, fitted = Findings(), (test.x * coefficients).sum(2)
+    findings, fitted = Findings(), test.values(coefficients)
     with np.errstate(all="ignore"):
         findings.add("r2", 1 - np.square(test.y - fitted).mean() / test.y.var(0).mean(), CONSTANT_TARGET)
         spread = np.median(np.abs(test.y - np.median(test.y, 0)))
         findings.add("median_error", np.median(np.abs(test.y - fitted)) / spread, CONSTANT_TARGET)
-    findings.curve("fit", fitted[:PLOTTED_ROWS], test.y[:PLOTTED_ROWS])
+    plotted = min(PLOTTED_ROWS, math.ceil(PLOTTED_VALUES / test.y.shape[1]))
+    findings.curve("fit", fitted[:plotted], test.y[:plotted])
     return findings

@@ -9,6 +9,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.expr import FUNCTIONS, Expr, parse
@@ -18,6 +19,7 @@ from studyrunner.spec.systems import closure
 from studyrunner.systems.trajectories import Trajectories
 
 MAX_TERMS = 300
+MAX_COEFFICIENTS = 10_000  # outputs times linear terms, beyond which each output gets only its own entries
 MAX_EXPANDED = 24  # terms from multiplying out one product
 NEW = 1e-8  # a term adds nothing if the earlier ones leave less than this share of it
 OFFSET = 10  # deviations from zero, beyond which a value's powers are nearly linear in it
@@ -36,7 +38,7 @@ def _centred(name: str, mean: np.ndarray, deviation: np.ndarray) -> str:
     return f"({name} {'-' if middle > 0 else '+'} {abs(middle):.15g})"
 
 
-def default_terms(samples: Samples) -> list[Expr]:
+def default_terms(samples: Samples, target: Expr) -> list[Expr]:
     """1, the last two observations, the newest one's products with itself and with the drawn parameters, and
     the terms of the system's own equations. `samples` are perturbed, so only true identities tie terms together."""
     data = samples.data
@@ -48,6 +50,9 @@ def default_terms(samples: Samples) -> list[Expr]:
     seen = [name for index, name in enumerate(names) if data.ahead or index not in data.predicted]
     linear = ["1", *seen, *(f"prev({name})" for name in names if samples.context > 1)]
     drawn = [name for name, value in data.constants.items() if value.ndim == 1 and np.ptp(value)]
+    outputs = samples.full(samples.scope(target)).shape[2]
+    if data.ahead and outputs == len(names) and outputs * len(linear) > MAX_COEFFICIENTS:
+        return _own_entries(samples, drawn)
     mean, deviation = samples.subject.trained.train.summary[:2]
     factors = [_centred(name, mean[i], deviation[i]) for i, name in enumerate(names) if name in seen]
     pairs = [*itertools.product(drawn, factors), *itertools.combinations_with_replacement(factors, 2)]
@@ -60,6 +65,16 @@ def default_terms(samples: Samples) -> list[Expr]:
         entry for term in _EquationTerms(data, samples.context).terms() for entry in _entries(samples, term)
     ]
     return terms + _new(samples, terms, own[: max(0, MAX_TERMS - len(terms))])
+
+
+def _own_entries(samples: Samples, drawn: list[str]) -> list[Expr]:
+    """The same terms as vectors, of which each output gets its own entry, so that their number does not grow with the width."""
+    before = ["prev(obs)"] if samples.context > 1 else []
+    terms = [parse(text) for text in ["1", "obs", *before, *(f"{name} * obs" for name in [*drawn, "obs"])]]
+    own = [parse(unparse(term)) for term in _EquationTerms(samples.data, samples.context).terms()]
+    shapes = [(), (len(samples.data.features),)]
+    fitting = [term for term in own if samples.system_scope(term).shape[2:] in shapes]
+    return terms + _new(samples, terms, fitting)
 
 
 class _EquationTerms:
@@ -158,9 +173,10 @@ def _entries(samples: Samples, term: Node) -> list[Expr]:
 def _new(samples: Samples, terms: list[Expr], candidates: list[Expr]) -> list[Expr]:
     """The candidates that are finite, and no mix of the terms and of the candidates before them."""
     counted = (samples.mask & samples.inside(samples.scope.reach(*terms, *candidates)))[:, -1]
-    basis, kept = np.zeros((int(counted.sum()), 0)), []
-    for index, term in enumerate([*terms, *candidates]):
-        column = samples.full(samples.scope(term))[counted, -1, 0].numpy()
+    values = (samples.full(samples.scope(term))[counted, -1] for term in [*terms, *candidates])
+    columns = [value.flatten().numpy() for value in torch.broadcast_tensors(*values)]
+    basis, kept = np.zeros((len(columns[0]), 0)), []
+    for index, (term, column) in enumerate(zip([*terms, *candidates], columns, strict=True)):
         if not np.isfinite(column).all():
             continue
         rest = column - basis @ (basis.T @ column)

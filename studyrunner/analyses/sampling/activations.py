@@ -14,7 +14,7 @@ from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
 
 CACHE_BYTES = 600e6
-REMEMBERED = 3  # how many results over the site values are kept
+REMEMBERED, REMEMBERED_BYTES = 3, 200e6  # of results over the site values, at most
 T = TypeVar("T")
 
 
@@ -24,7 +24,7 @@ class Activations:
     def __init__(self) -> None:
         self.size = 0
         self._outputs: dict[tuple[Network, bytes], Output] = {}
-        self._results: dict[object, Any] = {}
+        self._results: dict[object, tuple[Any, int]] = {}  # each with its bytes
 
     def gathered(
         self, network: Network, windows: Windows, sites: Collection[str] = ()
@@ -55,13 +55,19 @@ class Activations:
             self.size += added
         return fits
 
-    def remembered(self, key: object, compute: Callable[[], T]) -> T:
-        """`compute()`, unless one of the last few calls had the same key."""
-        if key not in self._results:
-            if len(self._results) == REMEMBERED:
-                del self._results[next(iter(self._results))]
-            self._results[key] = compute()
-        return self._results[key]
+    def remembered(self, key: object, size: int, compute: Callable[[], T]) -> T:
+        """`compute()`, whose result takes `size` bytes, unless one of the last few calls had the same key."""
+        if key in self._results:
+            return self._results[key][0]
+        if size > REMEMBERED_BYTES:
+            return compute()
+        results = self._results
+        while (
+            len(results) == REMEMBERED or size + sum(held for _, held in results.values()) > REMEMBERED_BYTES
+        ):
+            del results[next(iter(results))]
+        results[key] = compute(), size
+        return results[key][0]
 
 
 class SharedActivations(Activations):
@@ -87,7 +93,7 @@ class SharedActivations(Activations):
                 self._places.update(fresh.items())
         return _collected(passes, torch.tensor([places[key] for key in keys]))
 
-    def remembered(self, key: object, compute: Callable[[], T]) -> T:
+    def remembered(self, key: object, size: int, compute: Callable[[], T]) -> T:
         """`compute()`. No two resamples have the same sums, so none are kept."""
         return compute()
 
@@ -104,7 +110,11 @@ def _collected(outputs: list[Output], places: Tensor) -> Output:
 @torch.no_grad()
 def _run(network: Network, obs: Tensor, sites: Collection[str], last: bool) -> Output:
     output = network.run(obs, sites, last=last)
-    return Output(output.pred, {site: value.cpu() for site, value in output.sites.items()})
+    # Copied after the pass: what is kept from within it lies between its large temporaries, whose freed
+    # memory the allocator then cannot use again.
+    return Output(
+        output.pred.clone(), {site: value.to("cpu", copy=True) for site, value in output.sites.items()}
+    )
 
 
 def _bytes(output: Output) -> int:

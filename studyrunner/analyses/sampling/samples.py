@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from studyrunner.analyses.sampling.derivatives import Terms, jacobians, linear_terms
+from studyrunner.analyses.sampling.derivatives import Derivatives, model_jacobians
 from studyrunner.analyses.sampling.edits import SampleEdit, predictions
 from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.folds import FIT, TOO_FEW
@@ -126,6 +126,11 @@ class Samples(Windows):
             raise StepError("no sample passes the filter at its last position", str(self.options.where or ""))
         return self.select(self.rows[keep], self.starts[keep], last=True)
 
+    def pieces(self, size: int) -> Iterator[Samples]:
+        """The samples in order, up to `size` at a time."""
+        for at in range(0, len(self), size):
+            yield self.select(self.rows[at : at + size], self.starts[at : at + size], self.last)
+
     def unfiltered(self) -> Samples:
         """The same windows, with the positions that the analysis's `where` leaves out."""
         options = self.options.model_copy(update={"where": None})
@@ -174,15 +179,14 @@ class Samples(Windows):
         return predictions(self.subject.network, self, edits or {}, self.obs if obs is None else obs)
 
     @functools.cached_property
-    def terms(self) -> Terms:
-        """Its equivalent linear map at the last position."""
-        return linear_terms(self.subject.trained.precise, self.obs)
+    def derivatives(self) -> Derivatives:
+        """The derivatives of its last prediction that expressions ask for, lag by lag."""
+        return Derivatives(self.subject.trained.precise, self.obs)
 
     @functools.cached_property
     def jacobians(self) -> Tensor:
         """The derivatives of its last prediction by its inputs: (sample, lag, output, feature)."""
-        network = self.subject.trained.precise
-        return jacobians(lambda obs: network.run(obs, last=True).pred[:, -1], self.obs)
+        return model_jacobians(self.subject.trained.precise, self.obs)
 
 
 class _WithHypotheses(Frames):
@@ -236,12 +240,13 @@ class _WithModel(_WithHypotheses):
 
     def call(self, name: str, args: list[Array], keywords: dict[str, Array]) -> Array:
         if not args:
-            return getattr(self.samples.terms, name.removesuffix("_term"))[:, None]
+            return self.samples.derivatives.term(name.removesuffix("_term"))[:, None]
         if (lag := whole(args[0], "the lag", 0)) >= self.samples.context:
             raise StepError(
                 f"a context of {self.samples.context} has no lag {lag}; the newest input is lag 0"
             )
-        return (self.samples.jacobians if name == "jacobian" else self.samples.terms.maps)[:, None, lag]
+        derivatives = self.samples.derivatives
+        return (derivatives.jacobian(lag) if name == "jacobian" else derivatives.linear_map(lag))[:, None]
 
     def select(self, values: list[Array], reach: Reach) -> list[np.ndarray]:
         mask = self.samples.mask if self.filtered else self.samples.inside(reach)

@@ -15,8 +15,14 @@ from studyrunner.results.records import Where
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.study import Variant
+from studyrunner.systems.trajectories import Trajectories
 
-POINTS = 64_000  # by default, at most so many windows times positions
+# Limits on the default number of windows, which long or wide ones would otherwise make too costly.
+POINTS = 64_000  # windows times positions, where all positions count
+VALUES = 4_096_000  # windows times context times features
+BACKWARD_POSITIONS = 400_000  # windows times context times outputs, as each output takes a backward pass
+MATRIX_ENTRIES = 16_000_000  # windows times outputs times features: the derivatives at one lag
+FEWEST, FEWEST_WITH_DERIVATIVES = 200, 100
 
 
 def about(hypothesis: Variant[Hypothesis]) -> Where:
@@ -27,11 +33,19 @@ def about(hypothesis: Variant[Hypothesis]) -> Where:
 class Subject(AnalysisInputs):
     """An analysis's inputs, and the way to draw its samples from them."""
 
-    def window_count(self, options: Analysis, context: int) -> int:
+    def window_count(self, options: Analysis, data: Trajectories, context: int) -> int:
         """How many windows of this context a real run of the analysis draws, if its split has as many."""
-        if options.samples or options.position_for(self.network.model) == "last":
-            return options.samples or options.windows
-        return min(options.windows, max(200, POINTS // context))
+        if options.samples:
+            return options.samples
+        features, outputs = sum(data.widths), len(data.predicted)
+        affordable = VALUES // (context * features)
+        if options.position_for(self.network.model) == "all":
+            affordable = min(affordable, POINTS // context)
+        count = min(options.windows, max(FEWEST, affordable))
+        if "gradient" not in options.requirements():
+            return count
+        affordable = min(BACKWARD_POSITIONS // (context * outputs), MATRIX_ENTRIES // (outputs * features))
+        return min(count, max(FEWEST_WITH_DERIVATIVES, affordable))
 
     def samples(
         self, options: Analysis, split: str | None = None, context: int | None = None, ahead: int = 0
@@ -44,7 +58,7 @@ class Subject(AnalysisInputs):
         ):
             raise StepError(f"the model was built for {features} observed entries, and this split's differ")
         context, last = context or model.context, options.position_for(model) == "last"
-        count = self.window_count(options, context)
+        count = self.window_count(options, data, context)
         length = context + data.ahead + ahead
         data = in_folds(data, length)
         build: Callable[[Any, Any], Samples] = functools.partial(Samples, self, options, data, context, last)

@@ -13,9 +13,15 @@ from torch import Tensor
 from studyrunner.analyses.sampling.folds import folds_of
 from studyrunner.expr.functions import entries
 from studyrunner.expr.scope import Reach
-from studyrunner.systems.trajectories import Trajectories
+from studyrunner.systems.trajectories import Frames, Trajectories
 
-CHUNK = 8192  # positions in one forward pass
+CHUNK = 8192  # positions in one forward pass, at most
+CHUNK_VALUES = 2**18  # and positions times features
+
+
+def chunk_size(context: int, features: int) -> int:
+    """How many windows one forward pass takes."""
+    return max(1, min(CHUNK, CHUNK_VALUES // features) // context)
 
 
 class Windows:
@@ -39,7 +45,12 @@ class Windows:
 
     def observed(self, steps: np.ndarray) -> Tensor:
         """The observations (sample, time, feature) at `steps` (sample, time) of each window's trajectory."""
-        return self.data.scope(self.rows, steps, torch)["obs"]
+        return torch.from_numpy(self.data.series["obs"].take(Frames(self.data, self.rows, steps).points, 0))
+
+    def outputs(self, steps: np.ndarray) -> Tensor:
+        """Of those observations, the entries that a model predicts: (sample, time, output)."""
+        obs, predicted = self.observed(steps), self.data.predicted
+        return obs if len(predicted) == obs.shape[2] else obs[..., predicted]
 
     @functools.cached_property
     def obs(self) -> Tensor:
@@ -49,7 +60,7 @@ class Windows:
     @functools.cached_property
     def target(self) -> Tensor:
         """What the model should predict: (sample, position, output)."""
-        return self.observed(self.steps + self.data.ahead)[..., self.data.predicted]
+        return self.outputs(self.steps + self.data.ahead)
 
     def error(self, pred: Tensor, target: Tensor | None = None) -> Tensor:
         """Squared errors (sample, position), averaged over features."""
@@ -68,7 +79,7 @@ class Windows:
 
     def chunks(self) -> Iterator[slice]:
         """Runs of samples that fit one forward pass, each within one fold."""
-        size = max(1, CHUNK // self.context)
+        size = chunk_size(self.context, sum(self.data.widths))
         edges = np.searchsorted(self.folds.numpy(), range(4)).tolist()
         for begin, end in zip(edges, edges[1:], strict=False):
             for at in range(begin, end, size):
@@ -76,6 +87,6 @@ class Windows:
 
     def identity(self, part: slice = slice(None)) -> bytes:
         """A hash that is equal wherever a model would compute the same values."""
-        return hashlib.sha1(
-            self.obs[part].numpy().tobytes() + repr((self.context, self.last)).encode()
-        ).digest()
+        digest = hashlib.sha1(repr((self.context, self.last)).encode())
+        digest.update(self.obs[part].contiguous().numpy().data)
+        return digest.digest()

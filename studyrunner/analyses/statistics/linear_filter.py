@@ -11,12 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtpqrt
 from torch import Tensor
 
+from studyrunner.metering import fixed_cost
 from studyrunner.systems.trajectories import Trajectories, stream
 
 MAX_ROWS = 20_000  # targets of the training split that a filter is fitted to
 MAX_COLUMNS = 512  # past steps times features; a filter of a longer window reads only the newest
+BLOCK = 2**17  # values that join the factorisation at once, so that they stay in the processor's cache
 ROUNDING = 1e-13  # of a feature's size: smaller differences are rounding error, and get no weight
 
 
@@ -36,17 +39,29 @@ class LinearFilter:
 
     def at_last(self, obs: Tensor) -> Tensor:
         """The predictions (sample, output) that follow windows (sample, time, feature). Differentiable."""
-        order = min(obs.shape[1] + self.ahead, len(self.weights)) - 1
-        weights = self.weights[order][self.ahead :]
-        newest_first = (obs[:, obs.shape[1] - len(weights) :].flip(1) - self.mean) / self.scale
-        standard = newest_first.flatten(1) @ weights.flatten(0, 1) + self.intercepts[order]
-        return standard * self.scale[self.predicted] + self.mean[self.predicted]
+        return self._restored(self._after(self._standardised(obs[:, -len(self.weights) :]), obs.shape[1]))
 
     def __call__(self, obs: Tensor) -> Tensor:
         """The predictions (sample, time, output) at every position of windows (sample, time, feature)."""
-        return torch.stack([self.at_last(obs[:, : position + 1]) for position in range(obs.shape[1])], 1)
+        standard = self._standardised(obs)
+        seen = range(1, obs.shape[1] + 1)
+        return self._restored(torch.stack([self._after(standard[:, :steps], steps) for steps in seen], 1))
+
+    def _after(self, standard: Tensor, seen: int) -> Tensor:
+        """The standardised prediction from `seen` steps, of which `standard` holds at least those that it reads."""
+        order = min(seen + self.ahead, len(self.weights)) - 1
+        oldest_first = self.weights[order][self.ahead :].flip(0)
+        read = standard[:, standard.shape[1] - len(oldest_first) :]
+        return torch.addmm(self.intercepts[order], read.flatten(1), oldest_first.flatten(0, 1))
+
+    def _standardised(self, obs: Tensor) -> Tensor:
+        return (obs - self.mean) / self.scale
+
+    def _restored(self, standard: Tensor) -> Tensor:
+        return torch.addcmul(self.mean[self.predicted], standard, self.scale[self.predicted])
 
 
+@fixed_cost()
 def fit_linear_filter(train: Trajectories, context: int) -> LinearFilter:
     """The filter with the least squared error on `train`, for every length of window up to `context`."""
     mean, deviation = train.summary[:2]
@@ -61,7 +76,9 @@ def fit_linear_filter(train: Trajectories, context: int) -> LinearFilter:
     )
     lags = np.arange(history.max() + 1)
     points = (train.offsets[rows] + steps)[:, None] - np.minimum(lags, history[:, None])
-    windows = (train.series["obs"][points] - mean) / scale  # (row, lag, feature)
+    windows = train.series["obs"].take(points, 0)  # (row, lag, feature)
+    windows -= mean
+    windows /= scale
     rounding = ROUNDING * np.hypot(1, mean / scale)
 
     weights = np.zeros((len(lags), len(lags), features, len(train.predicted)))
@@ -99,12 +116,15 @@ def _best_of_each_order(
     outputs = y.shape[1]
     beta = np.zeros((len(sizes), x.shape[1], outputs))
     gcv = np.full((len(sizes), len(sizes), outputs), np.inf)  # (order of the rows, order of the fit, output)
-    r = np.hstack([np.diag(floor * np.sqrt(len(x))), np.zeros((x.shape[1], outputs))])
+    r = np.diag(np.append(floor * np.sqrt(len(x)), np.zeros(outputs)))
     # From the longest order down, each step drops a lag's columns and takes in the rows that lacked it.
     for order in reversed(range(len(sizes))):
-        size, new = sizes[order], history == order
-        kept = np.hstack([r[:, :size], r[:, -outputs:]])
-        r = np.asarray(np.linalg.qr(np.vstack([kept, np.hstack([x[new, :size], y[new]])]), mode="r"))
+        size, new = sizes[order], np.flatnonzero(history == order)
+        r = _with_first_columns(r, size, outputs)
+        count = max(len(r), BLOCK // len(r))
+        for at in range(0, len(new), count):
+            some = new[at : at + count]
+            r = _with_rows(r, np.hstack([x[some, :size], y[some]]))
         beta[order, :size] = solve_triangular(r[:size, :size], r[:size, size:])
         spare = np.count_nonzero(history >= order) - sizes[: order + 1]
         fitted = np.flatnonzero(spare > 0)
@@ -116,3 +136,16 @@ def _best_of_each_order(
         best = np.where(improves, order, best)
         beta[order] = np.where(improves, beta[order], beta[order - 1])
     return beta
+
+
+def _with_rows(r: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The triangular factor of a matrix's QR, from its factor `r` before it gained these rows."""
+    return dtpqrt(0, min(len(r), 16), r, rows, overwrite_a=True, overwrite_b=True)[0]
+
+
+def _with_first_columns(r: np.ndarray, size: int, outputs: int) -> np.ndarray:
+    """The triangular factor of [x[:, :size], y], from the factor `r` of [x, y]."""
+    kept = np.zeros((size + outputs, size + outputs), order="F")
+    kept[:size, :size], kept[:size, size:] = r[:size, :size], r[:size, -outputs:]
+    kept[size:, size:] = np.linalg.qr(r[size:, -outputs:], mode="r")
+    return kept

@@ -50,14 +50,19 @@ class Moments:
 
     def using(self, columns: Sequence[int]) -> Moments:
         """With only these columns of x."""
-        at = list(columns)
+        at = torch.tensor(list(columns), dtype=torch.long)
         return replace(
             self,
             sum_x=self.sum_x[..., at],
-            sum_xx=self.sum_xx[:, :, at][..., at],
+            sum_xx=self.sum_xx[:, :, at[:, None], at],
             sum_xy=self.sum_xy[:, :, at],
             origin_x=self.origin_x[:, at],
         )
+
+    def at(self, positions: slice) -> Moments:
+        """With only these positions."""
+        sums = {name: getattr(self, name)[:, positions] for name in _SUMS}
+        return Moments(**sums, origin_x=self.origin_x[positions], origin_y=self.origin_y[positions])
 
     def pooled(self) -> Moments:
         """With the samples of all folds in each."""
@@ -69,7 +74,7 @@ class Moments:
         mean_x, mean_y = self.sum_x / n, self.sum_y / n
         shift_x, shift_y = mean_x - mean_x[0], mean_y - mean_y[0]
         mean_powers, shift_powers = mean_y.unflatten(2, (-1, degree)), shift_y.unflatten(2, (-1, degree))
-        sigma_xx = self.sum_xx / n[..., None] - outer(mean_x, mean_x) + outer(shift_x, shift_x)
+        sigma_xx = _recentred(self.sum_xx / n[..., None], (mean_x, mean_x), (shift_x, shift_x))
         variance_y = self.sum_yy / n[..., None, None] - outer(mean_powers, mean_powers)
         mu_x, mu_y = self.origin_x + mean_x[0], self.origin_y + mean_y[0]
         y_varies = _varies(variance_y[..., 0, 0], mu_y[:, ::degree], mean_powers[..., 0])
@@ -78,7 +83,7 @@ class Moments:
             mu_x=mu_x,
             mu_y=mu_y,
             sigma_xx=sigma_xx,
-            sigma_xy=self.sum_xy / n[..., None] - outer(mean_x, mean_y) + outer(shift_x, shift_y),
+            sigma_xy=_recentred(self.sum_xy / n[..., None], (mean_x, mean_y), (shift_x, shift_y)),
             sigma_yy=variance_y + outer(shift_powers, shift_powers),
             variance_y=variance_y,
             x_varies=_varies(sigma_xx[0].diagonal(dim1=1, dim2=2), mu_x, mean_x[0]),
@@ -86,9 +91,20 @@ class Moments:
         )
 
 
+def _recentred(products: Tensor, means: tuple[Tensor, Tensor], shifts: tuple[Tensor, Tensor]) -> Tensor:
+    """Mean products (..., i, j), less the outer product of the two means, plus that of their shifts. In place."""
+    products.addcmul_(means[0][..., :, None], means[1][..., None, :], value=-1)
+    return products.addcmul_(shifts[0][..., :, None], shifts[1][..., None, :])
+
+
 def _varies(variance: Tensor, mean: Tensor, from_origin: Tensor) -> Tensor:
     """Whether a variance is above the rounding error of the values, and of subtracting their mean's square."""
     return variance > (CONSTANT * mean).square() + 1e-14 * from_origin.square()
+
+
+def moment_bytes(features: int, columns: int) -> int:
+    """What the sums for one position take: float64 matrices for each fold."""
+    return 3 * 8 * features * (features + columns)
 
 
 def outer(a: Tensor, b: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments
+from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments, moment_bytes
 from studyrunner.analyses.statistics.ridge import (
     HELD_OUT,
     STRENGTHS,
@@ -33,10 +33,12 @@ from studyrunner.spec.sites import JOIN
 
 CONSTANT_REASON = "the target is constant, so it has no R²"
 RECENT = 8  # steps that the inputs-only control sees at each position of the context
+MOST_INPUTS = 512  # steps times features that it sees; two steps, where those are more
+MOST_POSITIONS = 128  # that get a probe
 BLOCK_BYTES = 8_000_000  # of second moments that are solved together
 PASS_BYTES = 200_000_000  # of those that are gathered together
 T = TypeVar("T")
-_Block = tuple[str, slice]  # a site, and some of its positions
+_Block = tuple[str, slice]  # a site, and some of the probed positions
 
 
 def protocol_of(options: Probing) -> Protocol:
@@ -92,9 +94,10 @@ class Targets:
         counted = self.samples.full(value)[self.samples.mask]
         if not counted.isfinite().all():
             raise StepError(f"{name} is not finite in some samples; leave those out with where", name)
-        spread = counted.std(0, correction=0)
+        mean = counted.mean(0)
+        spread = (counted - mean).square_().mean(0).sqrt()
         # An entry that should be zero is off by the rounding error of the others.
-        varying = spread > CONSTANT * counted.mean(0).abs() + 1e-14 * counted.abs().max()
+        varying = spread > CONSTANT * mean.abs() + 1e-14 * counted.abs().max()
         if not varying.all():
             shape = value.shape[2:]
             places = (
@@ -115,14 +118,15 @@ class Targets:
         return list(self._independent[groups])
 
     def _spanning(self, columns: list[int]) -> list[int]:
-        counted = self.values[..., columns][self.samples.mask]
-        counted = counted[:: max(1, len(counted) // 2000) | 1]
-        rest = torch.nn.functional.normalize(counted - counted.mean(0), dim=0, eps=1e-300)
+        places = self.samples.mask.nonzero()
+        sample, position = places[:: max(1, len(places) // 2000) | 1].T
+        counted = self.values[sample, position][:, columns]
+        rest = torch.nn.functional.normalize(counted - counted.mean(0), dim=0, eps=1e-300).T.contiguous()
         kept = []
-        while columns and (sizes := rest.norm(dim=0)).max() > 1e-6:
+        while columns and (sizes := rest.norm(dim=1)).max() > 1e-6:
             index = int((sizes >= sizes.max() * (1 - 1e-9)).int().argmax())
-            direction = rest[:, index] / sizes[index]
-            rest = rest - torch.outer(direction, direction @ rest)
+            direction = rest[index] / sizes[index]
+            rest.addr_(rest @ direction, direction, alpha=-1)
             kept.append(columns[index])
         return sorted(kept)
 
@@ -133,7 +137,7 @@ class Targets:
             for group, names in self.kept.items()
             for name, kept in names.items()
         ]
-        return torch.cat(parts, 2).nan_to_num(0, 0, 0)
+        return torch.cat(parts, 2).nan_to_num_(0, 0, 0)
 
     def mean(self, r2: Tensor, group: str) -> Tensor:
         """R² (..., column) averaged over a group's columns."""
@@ -143,26 +147,48 @@ class Targets:
 def moments_of(
     samples: Samples, x: Tensor, y: Tensor, degree: int = 1, across_positions: bool = False
 ) -> Moments:
-    """The sums that a probe from x to y needs. Both are (sample, position, column)."""
-    _require_enough(samples)
-    accumulator = MomentAccumulator(degree, across_positions)
+    """The sums that a probe from x (sample, position, ...) to y (sample, position, column) needs, at the probed
+    positions."""
+    positions, accumulator = probed_positions(samples), MomentAccumulator(degree, across_positions)
     for part in samples.chunks():
-        accumulator.add(int(samples.folds[part.start]), x[part], y[part], samples.mask[part])
+        features, targets, mask = (_at(value[part], positions) for value in (x, y, samples.mask))
+        accumulator.add(int(samples.folds[part.start]), features.flatten(2), targets, mask)
     return accumulator.moments
 
 
-def _require_enough(samples: Samples) -> None:
+def _require_enough(samples: Samples) -> Tensor:
+    """The positions (position) that have enough samples in every fold. There must be some."""
     counts = torch.stack([samples.mask[samples.folds == fold].sum(0) for fold in (FIT, VALIDATION, TEST)])
-    if not (counts >= FEWEST).all(0).any():
+    if not (usable := (counts >= FEWEST).all(0)).any():
         raise StepError(TOO_FEW)
+    return usable.nonzero()[:, 0]
 
 
-def _remembered(samples: Samples, compute: Callable[[], T], values: Tensor, *settings: Hashable) -> T:
+def probed_positions(samples: Samples) -> Tensor:
+    """The positions (position) that get a probe: all of them, or in a long context `MOST_POSITIONS` of those
+    that count, evenly spaced from the first to the last. Means over them stand for means over all."""
+    usable = _require_enough(samples)
+    if (positions := samples.steps.shape[1]) <= MOST_POSITIONS:
+        return torch.arange(positions)
+    return usable[torch.linspace(0, len(usable) - 1, min(MOST_POSITIONS, len(usable))).round().long()]
+
+
+def _at(values: Tensor, positions: Tensor) -> Tensor:
+    """`values` (sample, position, ...) at these positions, in rising order; no copy, if they are in one run."""
+    first, last = int(positions[0]), int(positions[-1])
+    return values[:, first : last + 1] if last - first + 1 == len(positions) else values[:, positions]
+
+
+def _remembered(
+    samples: Samples, compute: Callable[[], T], size: int, values: Tensor, *settings: Hashable
+) -> T:
     """`compute()`, unless an analysis of this model just did the same with the same samples and values."""
     digest = hashlib.sha1(samples.identity())
     for part in (samples.mask, samples.folds, values):
         digest.update(part.contiguous().numpy().data)
-    return samples.subject.trained.activations.remembered((digest.digest(), values.shape, *settings), compute)
+    return samples.subject.trained.activations.remembered(
+        (digest.digest(), values.shape, *settings), size, compute
+    )
 
 
 def read(
@@ -173,57 +199,63 @@ def read(
     degree: int = 1,
     protocol: Protocol = HELD_OUT,
 ) -> Tensor:
-    """R² of probes from each site to each target: (validation or test, site, position, target)."""
-    _require_enough(samples)
+    """R² of probes from each site to each target: (validation or test, site, probed position, target)."""
+    positions = probed_positions(samples)
+    y, mask = _at(y, positions), _at(samples.mask, positions)
 
     def gather(blocks: list[_Block]) -> list[Moments]:
         accumulators = [MomentAccumulator(degree, protocol.across_positions) for _ in blocks]
         for part, output in samples.gathered(_parts(site for site, _ in blocks), network):
             fold = int(samples.folds[part.start])
             for (site, at), accumulator in zip(blocks, accumulators, strict=True):
-                accumulator.add(fold, _joined(output, site, at), y[part, at], samples.mask[part, at])
+                accumulator.add(fold, _joined(output, site, positions[at]), y[part, at], mask[part, at])
         return [accumulator.moments for accumulator in accumulators]
 
-    _, first = next(samples.gathered(_parts(sites), network))
-    widths = {site: _joined(first, site, slice(1)).shape[2] for site in sites}
+    widths, count = _widths(samples, sites, network), 1 if protocol.across_positions else len(positions)
+    passes = _passes(widths, count, y.shape[2])
     if protocol.across_positions:
-        passes = [[(site, slice(None)) for site, _ in blocks] for blocks in _passes(widths, 1)]
-    else:
-        passes = _passes(widths, samples.steps.shape[1])
+        passes = [[(site, slice(None)) for site, _ in blocks] for blocks in passes]
+    size = count * sum(moment_bytes(width, y.shape[2]) for width in widths.values())
     scores: dict[str, list[Tensor]] = {site: [] for site in sites}
     for blocks in passes:
         compute = functools.partial(gather, blocks)
         settings = (*sites, network, degree, protocol.across_positions)
-        moments = _remembered(samples, compute, y, *settings) if len(passes) == 1 else compute()
+        moments = _remembered(samples, compute, size, y, *settings) if len(passes) == 1 else compute()
         for (site, _), block in zip(blocks, moments, strict=True):
             scores[site].append(fit(block, protocol).r2)
         del moments  # before the next pass makes its own
     return torch.stack([torch.cat(scores[site], 1) for site in sites], 1)
 
 
-def site_values(samples: Samples, site: str, positions: slice, network: Network | None = None) -> Tensor:
+def site_values(samples: Samples, site: str, positions: Tensor, network: Network | None = None) -> Tensor:
     """The values (sample, position, unit) of a site, or of joined ones, in the model or in another network."""
     outputs = samples.gathered(_parts([site]), network)
     return torch.cat([_joined(output, site, positions) for _, output in outputs])
+
+
+def _widths(samples: Samples, sites: Sequence[str], network: Network | None = None) -> dict[str, int]:
+    """How many units each site has."""
+    _, first = next(samples.gathered(_parts(sites), network))
+    return {site: sum(first.sites[part].shape[2] for part in site.split(JOIN)) for site in sites}
 
 
 def _parts(sites: Iterable[str]) -> set[str]:
     return {part for site in sites for part in site.split(JOIN)}
 
 
-def _joined(output: Output, site: str, positions: slice) -> Tensor:
+def _joined(output: Output, site: str, positions: Tensor) -> Tensor:
     """The values (sample, position, unit) of a site, or of joined sites side by side."""
-    parts = [output.sites[part][:, positions] for part in site.split(JOIN)]
+    parts = [_at(output.sites[part], positions) for part in site.split(JOIN)]
     return parts[0] if len(parts) == 1 else torch.cat(parts, 2)
 
 
-def _passes(widths: Mapping[str, int], positions: int) -> list[list[_Block]]:
+def _passes(widths: Mapping[str, int], positions: int, columns: int) -> list[list[_Block]]:
     """The sites' positions in blocks, and the blocks in passes over the samples. Each position has its own
     probe, whose sums grow as the square of the width, so those of wide sites cannot all be held at once."""
     passes: list[list[_Block]] = [[]]
     held = 0
     for site, width in widths.items():
-        position_bytes = 3 * 8 * width**2  # a float64 matrix for each fold
+        position_bytes = moment_bytes(width, columns)
         count = min(positions, max(1, BLOCK_BYTES // position_bytes))
         for at in range(0, positions, count):
             if held and held + count * position_bytes > PASS_BYTES:
@@ -235,13 +267,14 @@ def _passes(widths: Mapping[str, int], positions: int) -> list[list[_Block]]:
 
 
 def read_from(samples: Samples, x: Tensor, y: Tensor, degree: int, protocol: Protocol) -> Tensor:
-    """`read`, with the values x (sample, position, column) as the only site."""
+    """`read`, with the values x (sample, position, ...) as the only site."""
     return fit(moments_of(samples, x, y, degree, protocol.across_positions), protocol).r2[:, None]
 
 
 def raw_inputs(samples: Samples) -> Tensor:
-    """What the inputs-only control reads: (sample, position, entry)."""
-    return recent_inputs(samples, max(1, 512 // samples.obs.shape[2]) if samples.last else RECENT)
+    """What the inputs-only control reads: (sample, position, entry, lag)."""
+    lags = max(2, MOST_INPUTS // samples.obs.shape[2])
+    return _recent(samples, lags if samples.last else min(lags, RECENT))
 
 
 def read_with_controls(
@@ -267,9 +300,15 @@ def read_with_controls(
 
 def recent_inputs(samples: Samples, lags: int) -> Tensor:
     """At each position, the newest inputs side by side."""
-    visible, lags = samples.subject.network.visible(samples.obs), min(lags, samples.context)
-    padded = torch.cat([visible[:, :1].expand(-1, lags - 1, -1), visible], 1)
-    return padded.unfold(1, lags, 1)[:, -samples.steps.shape[1] :].flatten(2)
+    return _recent(samples, lags).flatten(2)
+
+
+def _recent(samples: Samples, lags: int) -> Tensor:
+    """A view (sample, position, entry, lag), which takes no more memory for more lags."""
+    positions, lags = samples.steps.shape[1], min(lags, samples.context)
+    visible = samples.subject.network.visible(samples.obs)[:, 1 - positions - lags :]
+    padded = torch.cat([visible[:, :1].expand(-1, positions + lags - 1 - visible.shape[1], -1), visible], 1)
+    return padded.unfold(1, lags, 1)
 
 
 @dataclass(frozen=True)
@@ -315,16 +354,18 @@ class Reverse:
     def __init__(
         self, samples: Samples, x: Tensor, sites: Sequence[str], protocol: Protocol = HELD_OUT
     ) -> None:
-        def gather() -> tuple[Moments, list[int], dict[object, tuple[list[Fit], Scores]]]:
+        def gather() -> tuple[Moments, dict[object, tuple[list[Fit], Scores]]]:
             accumulator = MomentAccumulator()
             for part, output in samples.gathered(sites):
                 states = torch.cat([output.sites[site] for site in sites], 2)
                 accumulator.add(int(samples.folds[part.start]), x[part], states, samples.mask[part])
-            return accumulator.moments, [output.sites[site].shape[2] for site in sites], {}
+            return accumulator.moments, {}
 
         _require_enough(samples)
         self.protocol = protocol
-        self.moments, self.widths, self.solved = _remembered(samples, gather, x, *sites, "reverse")
+        self.widths = list(_widths(samples, sites).values())
+        size = x.shape[1] * moment_bytes(x.shape[2], sum(self.widths))
+        self.moments, self.solved = _remembered(samples, gather, size, x, *sites, "reverse")
 
     def probes(self, columns: Sequence[int]) -> tuple[list[Fit], Scores]:
         """Each site's probe from these columns, and the share of the site's variance that it explains."""

@@ -13,8 +13,10 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.statistics.moments import Covariances, Moments, outer
+from studyrunner.metering import each, fixed_cost
 
 STRENGTHS = (1e-10, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e3)  # λ, on standardised features
+BLOCK_BYTES = 4_000_000  # of matrices that are solved together
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,27 @@ class Fit:
         return torch.einsum("ntw,twk->ntk", x - self.x_mean, self.weights) + self.y_mean
 
 
+@fixed_cost()
 def fit(moments: Moments, protocol: Protocol = HELD_OUT) -> Fit:
     """A probe for each position and target, at the strength that does best on the validation fold.
 
     Above degree 1, each target is the mix of its powers that the features predict best (the first
     canonical pair), chosen on the fitting fold.
     """
-    data = protocol.folds(moments).covariances()
+    _, positions, features, columns = moments.sum_xy.shape
+    count = max(1, BLOCK_BYTES // max(1, 8 * features * (3 * features + len(STRENGTHS) * columns)))
+    blocks = [slice(at, at + count) for at in range(0, positions, count)]
+    fits = each(lambda block: _fit(protocol.folds(moments.at(block)).covariances(), protocol), blocks)
+    return Fit(
+        weights=torch.cat([one.weights for one in fits]),
+        x_mean=torch.cat([one.x_mean for one in fits]),
+        y_mean=torch.cat([one.y_mean for one in fits]),
+        residual=torch.cat([one.residual for one in fits], 1),
+        total=torch.cat([one.total for one in fits], 1),
+    )
+
+
+def _fit(data: Covariances, protocol: Protocol) -> Fit:
     scale, strengths = protocol.penalty(data.sigma_xx[0].diagonal(dim1=1, dim2=2), data.n[0])
     scale = data.x_varies * scale
     eigenvalues, eigenvectors = torch.linalg.eigh(
@@ -107,24 +123,38 @@ def fit(moments: Moments, protocol: Protocol = HELD_OUT) -> Fit:
     )
     basis = scale[..., None] * eigenvectors
     shrink = 1 / (eigenvalues.clamp(min=0) + strengths)  # (strength, position, direction)
-    sigma_xx = basis.mT @ data.sigma_xx @ basis
     sigma_xy, sigma_yy, variance_y = _one_value_for_each_target(data, basis, shrink)
 
-    beta = shrink[..., None] * sigma_xy[:, 0]  # (strength, position, direction, target)
-    residual = torch.stack(
-        [
-            sigma_yy[:, fold] + (beta * (sigma_xx[fold] @ beta - 2 * sigma_xy[:, fold])).sum(2)
-            for fold in (1, 2)
-        ],
-        1,
-    )
-    total = variance_y[:, 1:].expand_as(residual)
-    chosen = (residual[:, 0] / total[:, 0]).nan_to_num(torch.inf).argmin(0)[None, None]
-    residual, total = (
-        torch.where(data.y_usable, part.take_along_dim(chosen, 0)[0], torch.nan) for part in (residual, total)
-    )
-    weights = basis @ beta.take_along_dim(chosen.transpose(1, 2), 0)[0]
-    return Fit(weights, data.mu_x, data.mu_y, residual.clamp(min=0), total)
+    betas = shrink[..., None] * sigma_xy[:, 0]  # (strength, position, direction, target)
+    tried = _residuals(betas, basis, data.sigma_xx[1], sigma_xy[:, 1], sigma_yy[:, 1])
+    chosen = (tried / variance_y[:, 1]).nan_to_num(torch.inf).argmin(0)  # (position, target)
+
+    def at_chosen(values: Tensor) -> Tensor:
+        """From (strength or 1, position, ..., target) to (1, position, ..., target)."""
+        index = chosen[None] if values.ndim == 3 else chosen[None, :, None]
+        return values if len(values) == 1 else values.take_along_dim(index, 0)
+
+    beta = at_chosen(betas)
+    on_test = _residuals(beta, basis, data.sigma_xx[2], at_chosen(sigma_xy[:, 2]), at_chosen(sigma_yy[:, 2]))
+    residual = torch.cat([at_chosen(tried), on_test]).clamp(min=0)
+    total = torch.cat([at_chosen(variance_y[:, fold]) for fold in (1, 2)])
+    residual, total = (torch.where(data.y_usable, part, torch.nan) for part in (residual, total))
+    return Fit(basis @ beta[0], data.mu_x, data.mu_y, residual, total)
+
+
+def _residuals(betas: Tensor, basis: Tensor, sigma_xx: Tensor, sigma_xy: Tensor, sigma_yy: Tensor) -> Tensor:
+    """One fold's mean squared errors Σyy + βᵀ (Σxx β - 2 Σxy), as (strength, position, target).
+
+    `betas` and Σxy are in the eigenbasis, and Σxx is not.
+    """
+    strengths, _, directions, targets = betas.shape
+    side_by_side = betas.permute(1, 2, 0, 3).flatten(2)
+    if strengths * targets < directions:  # the cheaper order of the same product
+        pulled = basis.mT @ (sigma_xx @ (basis @ side_by_side))
+    else:
+        pulled = basis.mT @ sigma_xx @ basis @ side_by_side
+    pulled = pulled.unflatten(2, (strengths, targets)).permute(2, 0, 1, 3)
+    return sigma_yy + pulled.sub_(sigma_xy, alpha=2).mul_(betas).sum(2)
 
 
 def _one_value_for_each_target(

@@ -5,6 +5,7 @@ The weights come from iteratively reweighted least squares (Holland and Welsch 1
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 
@@ -23,33 +24,46 @@ def _residuals(gram: np.ndarray, cross: np.ndarray, subsets: np.ndarray) -> np.n
 def _best_subset(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, size: int, smaller: list[int]
 ) -> list[int]:
-    scaled = x * np.sqrt(weights)[:, None]
-    scaled /= np.linalg.norm(scaled, axis=0) + 1e-300
-    gram, cross, everyone = scaled.T @ scaled, scaled.T @ (y * np.sqrt(weights)), range(x.shape[1])
+    weighted = x * weights[:, None]
+    gram, count = weighted.T @ x, x.shape[1]
+    lengths = np.sqrt(gram.diagonal()) + 1e-300
+    gram, cross = gram / lengths / lengths[:, None], y @ weighted / lengths
 
-    def best(candidates: list[list[int]]) -> list[int]:
-        return sorted(candidates[int(_residuals(gram, cross, np.array(candidates)).argmin())])
+    def best(candidates: np.ndarray) -> list[int]:
+        return sorted(candidates[_residuals(gram, cross, candidates).argmin()].tolist())
 
-    if math.comb(x.shape[1], size) <= EXHAUSTIVE:
-        return best(list(map(list, itertools.combinations(everyone, size))))
-    chosen = best([[*smaller, new] for new in everyone if new not in smaller])
+    def grown(members: list[int], without: list[int]) -> np.ndarray:
+        """The members with each other term in turn: (subset, member)."""
+        others = np.delete(np.arange(count), without)
+        return np.column_stack([np.tile(np.array(members, int), (len(others), 1)), others])
+
+    if math.comb(count, size) <= EXHAUSTIVE:
+        return best(_subsets(count, size))
+    chosen = best(grown(smaller, smaller))
     for _ in range(2 * size):
-        swaps = [
-            [*chosen[:at], *chosen[at + 1 :], new]
-            for at in range(size)
-            for new in everyone
-            if new not in chosen
-        ]
-        chosen, before = best([chosen, *swaps]), chosen
+        swaps = [grown([*chosen[:at], *chosen[at + 1 :]], chosen) for at in range(size)]
+        chosen, before = best(np.vstack([chosen, *swaps])), chosen
         if chosen == before:
             break
     return chosen
 
 
+@functools.lru_cache(32)
+def _subsets(count: int, size: int) -> np.ndarray:
+    return np.array(list(itertools.combinations(range(count), size)))
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """`np.median` along the first axis, which is several times slower on the few thousand values of a fit."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
 def _typical(values: np.ndarray) -> np.ndarray:
     """The median size along the first axis; the mean where most values are zero."""
-    median = np.median(np.abs(values), axis=0)
-    return np.where(median > 0, median, np.abs(values).mean(0) + 1e-300)
+    sizes = np.abs(values)
+    median = _median(sizes)
+    return median if median.all() else np.where(median > 0, median, sizes.mean(0) + 1e-300)
 
 
 def _reweighted_fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from studyrunner.analyses.linear_map import hypothesis_maps
-from studyrunner.analyses.sampling.derivatives import jacobians, last_predictions
+from studyrunner.analyses.linear_map import hypothesis_maps, in_pieces
+from studyrunner.analyses.sampling.derivatives import jacobians, last_predictions, model_jacobians
 from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
@@ -31,6 +32,7 @@ from studyrunner.spec.variants import Variant
 WINDOWS = (300, 1000)  # at long and at short contexts
 POSITIONS = 24_000  # windows times context, between those two
 JACOBIANS = 150  # windows
+MIXES = 16  # of the outputs, which stand in for them in a Jacobian if there are more
 FILTER_LAGS = 8
 # The scale of the response to perturbed inputs is widened to so many times the miss on the data, up to a factor.
 ROUGHNESS, MOST_WIDENED = 10, 3
@@ -40,7 +42,7 @@ ROUGHNESS, MOST_WIDENED = 10, 3
 class Response:
     """A predictor at the last position, on the data and on perturbed inputs.
 
-    Predictions are (sample, output). Jacobians are (sample, lag, output, feature), for the first samples.
+    Predictions are (sample, output). Jacobians are (sample, lag, mix of outputs, feature), for the first samples.
     """
 
     prediction: Tensor
@@ -56,6 +58,19 @@ class BehaviouralEvidence:
     metrics: dict[str, float]
     on_data: Match
     off_data: Match
+
+
+def _mixes(samples: Samples) -> Tensor:
+    """The sums of outputs (sample, mix, output) whose derivatives are compared: each output by itself, if they are few.
+
+    Only the sizes of Jacobians and of their differences count. Sums with random signs keep those on average
+    (Hutchinson 1989), at a cost that does not grow with the number of outputs.
+    """
+    count, outputs = min(len(samples), JACOBIANS), len(samples.data.predicted)
+    if outputs <= MIXES:
+        return torch.eye(outputs, dtype=torch.float64).expand(count, -1, -1)
+    signs = samples.subject.rng("mixes").choice([-1.0, 1.0], (count, MIXES, outputs))
+    return torch.from_numpy(signs) / math.sqrt(MIXES)
 
 
 class Behaviour:
@@ -75,20 +90,20 @@ class Behaviour:
         self.off = perturbed(samples, self.on)
         self.input_steps, self.output_steps = typical_steps(samples)
         self.truth = samples.target[:, -1]
+        self.mixes = _mixes(samples) / self.output_steps
 
     @functools.cached_property
     def model(self) -> Response:
         """The model's own response, in float64."""
         network, context = self.samples.subject.trained.precise, self.samples.context
 
-        def predict(windows: Tensor) -> Tensor:
-            return network.run(windows[:, -context:], last=True).pred[:, -1]
-
         # No input lies between two symbols, so a derivative there says nothing of what the model computes.
         has_jacobian = network.differentiable and not self.samples.data.system.symbols
 
         def derive(windows: Tensor) -> Tensor | None:
-            return jacobians(predict, windows[:JACOBIANS]) if has_jacobian else None
+            if not has_jacobian:
+                return None
+            return model_jacobians(network, windows[:JACOBIANS, -context:], mixes=self.mixes)
 
         on, off = (last_predictions(network, windows[:, -context:]) for windows in (self.on, self.off))
         return Response(on, off, derive(self.on), derive(self.off))
@@ -99,18 +114,26 @@ class Behaviour:
             assert prediction is not None
             return prediction[:, -1]
 
-        derive: Callable[[Tensor], Tensor] = functools.partial(jacobians, predict, whole=True)
+        derive: Callable[[Tensor], Tensor] = functools.partial(
+            jacobians, predict, whole=True, mixes=self.mixes
+        )
         with torch.no_grad():
             on, off = predict(self.on), predict(self.off)
         return Response(on, off, derive(self.on[:JACOBIANS]), derive(self.off[:JACOBIANS]))
 
     def _from_maps(self, hypothesis: Hypothesis) -> Response:
         """Matrices for each lag predict up to a constant, which is taken from the model."""
-        maps = hypothesis_maps(self.samples, hypothesis)[:, :, self.samples.data.predicted]
-        maps = torch.nn.functional.pad(maps, (0, 0, 0, 0, 0, self.on.shape[1] - maps.shape[1]))
-        on, off = (torch.einsum("nlof,nlf->no", maps, windows.flip(1)) for windows in (self.on, self.off))
+        lags, done, pieces = len(hypothesis.linear_map), 0, []
+        for piece in in_pieces(self.samples, lags):
+            maps = hypothesis_maps(piece, hypothesis)[:, :, self.samples.data.predicted]
+            part, done = slice(done, done + len(piece)), done + len(piece)
+            newest_first = (windows[part, -lags:].flip(1) for windows in (self.on, self.off))
+            on, off = (torch.einsum("nlof,nlf->no", maps, inputs) for inputs in newest_first)
+            mixes = self.mixes[part]  # only the first samples have any
+            pieces.append((on, off, mixes[:, None] @ maps[: len(mixes)]))
+        on, off, jacobian = map(torch.cat, zip(*pieces, strict=True))
         constant = (self.model.prediction - on).median(0).values
-        return Response(on + constant, off + constant, maps[:JACOBIANS], maps[:JACOBIANS])
+        return Response(on + constant, off + constant, jacobian, jacobian)
 
     def _extrapolations(self, lags: int) -> list[Tensor]:
         """Repeating the last value and, from two lags on, a straight line: each (sample, output)."""
@@ -160,8 +183,12 @@ class Behaviour:
         }
 
     def _jacobian_agreement(self, model: Tensor, own: Tensor) -> float:
-        units = self.input_steps / self.output_steps[:, None]
-        return compare_changes((model * units).flatten(1), (own * units).flatten(1)).agreement
+        lags = max(model.shape[1], own.shape[1])  # each is zero beyond its own
+        model, own = (
+            functional.pad(side * self.input_steps, (0, 0, 0, 0, 0, lags - side.shape[1]))
+            for side in (model, own)
+        )
+        return compare_changes(model.flatten(1), own.flatten(1)).agreement
 
     def evidence(self, hypothesis: Variant[Hypothesis]) -> BehaviouralEvidence:
         """The evidence on a hypothesis that has `predicts` or `linear_map`."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.sampling.windows import CHUNK
+from studyrunner.analyses.sampling.windows import chunk_size
 from studyrunner.analyses.verdict.agreement import size
 from studyrunner.analyses.verdict.perturbation import windows_of
 from studyrunner.analyses.verdict.projection import Projection
@@ -128,7 +128,7 @@ class PairedStates:
         """`effect` for every pair, as (counted position, output). `obs` has a window for each sample."""
         pairs = self.pairs
         parts = []
-        for at in torch.arange(len(pairs)).split(max(1, CHUNK // pairs.samples.context)):
+        for at in torch.arange(len(pairs)).split(chunk_size(*obs.shape[1:])):
             bases = pairs.bases[at]
             parts.append(self.effect(projection, bases, {s: v[at] for s, v in donors.items()}, obs[bases]))
         return torch.cat(parts)[pairs.counted]
