@@ -19,6 +19,8 @@ Backbone = Callable[[Tensor, Pass], Tensor]
 
 def select(value: Tensor, axis: int, indices: list[int]) -> Tensor:
     """The entries at `indices` along an axis. It makes no index tensor, which a recorded step could not copy."""
+    if indices == list(range(value.shape[axis])):
+        return value
     return torch.stack([value.select(axis, index) for index in indices], axis)
 
 
@@ -61,7 +63,8 @@ class Encoder:
 
     def apply(self, backbone: Backbone, x: Tensor, run: Pass) -> Tensor:
         """The backbone's outputs (batch, time, output, head's width), for windows (batch, time, feature)."""
-        return backbone(self._embedded(x).flatten(2), run).unflatten(2, (len(self.predicted), -1))
+        outputs = backbone(self._embedded(x).flatten(2), run).unflatten(2, (self.features, -1))
+        return select(outputs, 2, self.predicted)
 
     def visible(self, obs: Tensor) -> Tensor:
         """The observations (batch, time, entry) that are new to a site at each step."""

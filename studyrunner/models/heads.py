@@ -43,7 +43,7 @@ class Head:
         return functional.mse_loss(parameters, self._predicted(target))
 
     def _predicted(self, target: Tensor) -> Tensor:
-        return target if len(self.predicted) == target.shape[2] else select(target, 2, self.predicted)
+        return select(target, 2, self.predicted)
 
 
 @dataclass(frozen=True)

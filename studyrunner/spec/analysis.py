@@ -27,7 +27,7 @@ from studyrunner.spec.models import Model
 from studyrunner.spec.plugins import Plugin
 from studyrunner.spec.ranges import REAL, Range, range_over_samples
 from studyrunner.spec.sites import matching
-from studyrunner.spec.systems import System
+from studyrunner.spec.systems import WHOLE_OBSERVATION, System
 
 SNAPSHOT = "snapshot"  # the coordinate that holds a step of training
 HEADLINE_LAGS = 4
@@ -159,8 +159,8 @@ class Analysis(Plugin):
         elif "gradient" in needs and not model.differentiable:
             kind = "with bins" if model.bins else f"of type {architecture.type}"
             yield Invalid(f"a model {kind} has no derivative by its inputs")
-        if "vectors" in needs and system.tokens:
-            yield Invalid("this needs a system with observe, not tokens")
+        if "vectors" in needs and system.predict:
+            yield Invalid(f"this needs {WHOLE_OBSERVATION}")
         if "simulator" in needs and (obstacle := system.stepping_obstacle):
             yield Invalid(f"this steps the system from a state, which one with `{obstacle}` cannot do")
         for key in ("site", "sites"):

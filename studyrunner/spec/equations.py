@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from studyrunner.expr import FUNCTIONS, Expr, parse
-from studyrunner.spec.systems import System, closure
+from studyrunner.spec.systems import WHOLE_OBSERVATION, System, closure
 
 EQUATIONS = ("rate", "acceleration", "flow")
 
@@ -49,8 +49,8 @@ def equation_obstacle(function: str, system: System) -> str | None:
         return f"a system with {' or '.join(f'`{kind}`' for kind in kinds)}"
     if system.symbols:
         return "a system that observes numbers, not symbols"
-    if system.tokens:
-        return "a system with observe, not tokens"
+    if system.predict:
+        return WHOLE_OBSERVATION
     quantities = [
         system.quantities[name]
         for name in closure(_rules(system), system.quantities) & system.quantities.keys()

@@ -16,7 +16,7 @@ from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading.compose import resolved_likes
 from studyrunner.spec.reading.document import Entry, read
-from studyrunner.spec.systems import System
+from studyrunner.spec.systems import WHOLE_OBSERVATION, System
 
 
 class GeneralHypothesis(Hypothesis):
@@ -25,14 +25,14 @@ class GeneralHypothesis(Hypothesis):
     from_library: ClassVar[bool] = True
 
     least_context: Whole = option(1, "The shortest context that it applies to.")
-    tokens: StrictBool = option(True, "Whether it applies to systems with tokens.")
+    whole_observation: StrictBool = option(False, "Whether it can only predict the whole next observation.")
 
     def obstacle(self, model: Model, system: System) -> str | None:
         """Why it does not apply to this model of this system; None if it does."""
         if model.context < self.least_context:
             return f"it needs a context of at least {self.least_context}"
-        if system.tokens and not self.tokens:
-            return "it needs a system with observe, not tokens"
+        if system.predict and self.whole_observation:
+            return f"it needs {WHOLE_OBSERVATION}"
         return next((message for _, message in check_equations(self, system)), None)
 
     def inferring_parameters(self) -> Self:

@@ -202,6 +202,7 @@ def _text(entry: Entry) -> str:
 
 
 def predicted_names(analysis: Analysis) -> set[str]:
-    """The hypotheses that its expressions call `predicted` on."""
+    """The hypotheses that its expressions name, in calls of `predicted` or `jacobian`."""
     nodes = (node for _, expr in analysis.expressions() for node in expr.tree.walk())
-    return {node.args[0].value for node in nodes if (node.kind, node.value) == ("call", "predicted")}
+    calls = (node for node in nodes if node.kind == "call" and node.value in ("predicted", "jacobian"))
+    return {arg.value for call in calls for arg in call.args if arg.kind == "text"}

@@ -26,6 +26,8 @@ from studyrunner.spec.plugins import Plugin
 
 KINDS = ("ode", "linear", "map", "solution", "data", "dynamics")
 MAX_POINTS = 200_000_000  # trajectories times steps, in one split
+# What rollouts, forecasters and integrators need, as they make each observation from the ones before.
+WHOLE_OBSERVATION = "a system that predicts all it observes: one with observe, not tokens or predict"
 
 
 class Dynamics(Plugin):
@@ -92,7 +94,9 @@ class System(Spec):
     burn_in: Expression | None = option(None, "Run the dynamics for this long before the first point.")
     observe: Expressions | None = option(None, "What a model sees at each step. By default, the state.")
     tokens: Expressions | None = option(None, "In place of `observe`: feed these one token each.")
-    predict: Expressions | None = option(None, "Which of a step's `tokens` the model predicts.")
+    predict: Expressions | None = option(
+        None, "Which of a step's `tokens` the model predicts, or which of `observe` at the next step."
+    )
     symbols: Whole | None = option(
         None,
         "The observation is one of this many symbols, numbered from 0: `obs` is one-hot, and `pred` holds probabilities.",
@@ -171,11 +175,14 @@ class System(Spec):
                 "a symbol takes no Gaussian noise; to make it unreliable, draw it with categorical",
                 "observation_noise",
             )
-        if bool(self.tokens) != bool(self.predict):
-            raise Invalid("tokens and predict go together", "tokens" if self.tokens else "predict")
+        if self.tokens and not self.predict:
+            raise Invalid("needs predict: which of the tokens the model predicts", "tokens")
+        if self.symbols and self.predict:
+            raise Invalid("with symbols, the model predicts the next symbol, so remove predict", "predict")
         for index, expr in enumerate(self.predict or ()):
             if expr not in self.observed:
-                raise Invalid(f"is not one of the tokens. {suggest(expr, self.observed)}", "predict", index)
+                fault = "is not one of the tokens" if self.tokens else "is not observed"
+                raise Invalid(f"{fault}. {suggest(expr, self.observed)}", "predict", index)
 
     def _check_splits(self) -> None:
         for name, split in self.splits.items():

@@ -1,8 +1,8 @@
 # General hypotheses, which any study can name. They work at any scale and offset, and with any number of features.
 #
 # Two keys belong to the library alone: `least_context` is the shortest context that a hypothesis applies to, and
-# `tokens: false` keeps it from systems with tokens. One that calls the system's equations applies where they can run;
-# if they have drawn parameters, those become its intermediate.
+# `whole_observation: true` keeps it from systems with `predict`. One that calls the system's equations applies where
+# they can run; if they have drawn parameters, those become its intermediate.
 
 training_mean:
   title: The training mean
@@ -17,7 +17,7 @@ persistence:
 extrapolation:
   title: Linear extrapolation
   text: It continues the straight line through the last two observations.
-  tokens: false
+  whole_observation: true
   least_context: 2
   intermediates: {change: obs - prev(obs)}
   predicts: obs + change
@@ -25,7 +25,7 @@ extrapolation:
 smoothing:
   title: Exponential smoothing
   text: It predicts a running average of the observations, in which older ones count for less and less.
-  tokens: false
+  whole_observation: true
   least_context: 3
   start: {level: obs}
   fit: {gain: 0.5}
@@ -37,7 +37,7 @@ linear_filter:
   text: >-
     It adds up the last observations with weights that are the same for every trajectory. The weights are
     fitted to the model, with each feature measured in standard deviations from its training mean.
-  tokens: false
+  whole_observation: true
   fit:
     weights: zeros(size(obs), length * size(obs))
     bias: zeros(size(obs))
@@ -101,7 +101,7 @@ autoregression:
   like: least_squares
   title: Autoregression in context
   text: Within each window it regresses each observation on the two before it, and applies that rule to the newest two.
-  tokens: false
+  whole_observation: true
   least_context: 6
   define: {order: 2}
 

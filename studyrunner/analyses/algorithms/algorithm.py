@@ -102,7 +102,8 @@ class Algorithm:
             case "context":
                 return Node("number", float(self.context))
             case "target":
-                return parse("next(obs)" if data.ahead else entries(data.predicted)).tree
+                predicted = entries(data.predicted) if data.system.predict else "obs"
+                return parse(f"next({predicted})" if data.ahead else predicted).tree
             case "shown" if data.ahead:
                 return parse("obs").tree
             case "shown":

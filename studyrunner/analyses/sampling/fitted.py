@@ -13,7 +13,7 @@ from studyrunner.analyses.algorithms.algorithm import Algorithm
 from studyrunner.analyses.algorithms.evaluation import Evaluation
 from studyrunner.analyses.algorithms.fitting import first_guesses, fit_constants
 from studyrunner.analyses.algorithms.stretches import Stretches
-from studyrunner.analyses.sampling.derivatives import last_predictions
+from studyrunner.analyses.sampling.derivatives import jacobians, last_predictions
 from studyrunner.analyses.sampling.folds import FIT, TOO_FEW, folds_of
 from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
@@ -83,6 +83,19 @@ class Fitted:
         obs = windows.obs if self.algorithm.hypothesis.adapts else None
         stretches = Stretches(windows.data, windows.rows, windows.starts, windows.context, obs, changes or {})
         return Evaluation(self.algorithm, stretches, self.constants, last=windows.last)
+
+    def jacobian(self, windows: Windows, lag: int) -> Tensor:
+        """The derivative of its last prediction by the observation `lag` steps back: (sample, output, feature)."""
+        length = max(windows.context, self.algorithm.span_of([self.algorithm.predicts]).first + 1)
+        ends = windows.steps[:, -1]
+
+        def predict(obs: Tensor) -> Tensor:
+            prediction = self.on_observations(obs, windows.rows, ends, last=True).prediction
+            assert prediction is not None
+            return prediction[:, -1]
+
+        obs = windows.observed(ends[:, None] + np.arange(1 - length, 1))
+        return jacobians(predict, obs, whole=True, lags=slice(lag, lag + 1))[:, 0]
 
     def complete(self, windows: Windows, exprs: Iterable[Expr | None]) -> Tensor:
         """Where these expressions of the algorithm have all the steps that they need: (sample, position)."""

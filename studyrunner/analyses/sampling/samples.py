@@ -232,6 +232,7 @@ class _WithModel(_WithHypotheses):
         # Weakly, or the samples and all activations behind them would wait for the cycle collector.
         super().__init__(weakref.proxy(samples), 0)
         self.pred, self.filtered = pred, filtered
+        self._jacobians: dict[tuple[str, int], Tensor] = {}
 
     def value(self, name: str) -> Array | None:
         if name == "pred":
@@ -245,8 +246,15 @@ class _WithModel(_WithHypotheses):
             raise StepError(
                 f"a context of {self.samples.context} has no lag {lag}; the newest input is lag 0"
             )
+        if args[1:]:
+            return self._jacobian_of(args[1], lag)[:, None]
         derivatives = self.samples.derivatives
         return (derivatives.jacobian(lag) if name == "jacobian" else derivatives.linear_map(lag))[:, None]
+
+    def _jacobian_of(self, hypothesis: str, lag: int) -> Tensor:
+        if (hypothesis, lag) not in self._jacobians:
+            self._jacobians[hypothesis, lag] = self._fitted(hypothesis).jacobian(self.samples, lag)
+        return self._jacobians[hypothesis, lag]
 
     def select(self, values: list[Array], reach: Reach) -> list[np.ndarray]:
         mask = self.samples.mask if self.filtered else self.samples.inside(reach)

@@ -60,7 +60,7 @@ def _hypotheses(study: Study, analysis: Analysis, prefix: Keys) -> Found:
         if name in listed and parts and not analysis.uses(name, hypothesis.spec):
             yield (*prefix, "hypotheses"), f'"{name}" has no {" or ".join(parts)}'
         if name in called and (hypothesis.coordinates or not hypothesis.spec.predicts):
-            yield prefix, f'predicted("{name}") needs a hypothesis with predicts and no sweep'
+            yield prefix, f'to name "{name}" in predicted or jacobian, it needs predicts and no sweep'
 
 
 def _named_hypothesis(study: Study, analysis: Analysis, keys: Keys, name: str, every_model: bool) -> Found:

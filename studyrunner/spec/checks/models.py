@@ -10,7 +10,7 @@ from studyrunner.spec.checks.expressions import (
 from studyrunner.spec.models import Model
 from studyrunner.spec.reading.document import Keys
 from studyrunner.spec.study import Study
-from studyrunner.spec.systems import System
+from studyrunner.spec.systems import WHOLE_OBSERVATION, System
 from studyrunner.spec.variants import Variant
 
 
@@ -25,8 +25,8 @@ def check_model(study: Study, variant: Variant[Model]) -> Found:
     if system := study.systems.get(model.system):
         if "train" not in system.splits:
             yield ("systems", model.system, "splits"), "needs a split called train, for its models"
-        if system.tokens and model.architecture.forecast():
-            yield (*prefix, "architecture"), "a forecaster needs a system with observe, not tokens"
+        if system.predict and model.architecture.forecast():
+            yield (*prefix, "architecture"), f"a forecaster needs {WHOLE_OBSERVATION}"
         if system.symbols:
             yield from _suits_symbols(prefix, model)
         yield from check_context((*prefix, "context"), model, system)
