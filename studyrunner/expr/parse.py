@@ -22,7 +22,12 @@ _TOKEN = re.compile(
     rf"|(?P<name>{NAME})|(?P<power>\^)|(?P<space>\s+)|(?P<other>[^-+*/%@<>=!()\[\],.:])"
 )
 # Arguments that are words in quotes, by function and place, with the choices if they are fixed.
-_WORDS = {("predicted", 0): (), ("jacobian", 1): (), ("recall", 3): ("train",), ("eigvals", 1): ("real", "imag", "abs")}
+_WORDS = {
+    ("predicted", 0): (),
+    ("jacobian", 1): (),
+    ("recall", 3): ("train",),
+    ("eigvals", 1): ("real", "imag", "abs"),
+}
 _OPERATORS = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.Pow: "^", ast.MatMult: "@",
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",

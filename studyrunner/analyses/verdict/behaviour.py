@@ -23,6 +23,7 @@ from studyrunner.analyses.verdict.perturbation import (
     perturbed,
     possible,
     typical_steps,
+    varying,
     windows_of,
 )
 from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
@@ -184,9 +185,9 @@ class Behaviour:
 
     def _jacobian_agreement(self, model: Tensor, own: Tensor) -> float:
         lags = max(model.shape[1], own.shape[1])  # each is zero beyond its own
+        units = (self.input_steps * varying(self.on).flip(0))[:lags, None]
         model, own = (
-            functional.pad(side * self.input_steps, (0, 0, 0, 0, 0, lags - side.shape[1]))
-            for side in (model, own)
+            functional.pad(side, (0, 0, 0, 0, 0, lags - side.shape[1])) * units for side in (model, own)
         )
         return compare_changes(model.flatten(1), own.flatten(1)).agreement
 

@@ -45,8 +45,18 @@ def typical_steps(samples: Samples) -> tuple[Tensor, Tensor]:
     return (steps * moves if moves.any() else units), units[samples.data.predicted]
 
 
+def varying(windows: Tensor) -> Tensor:
+    """The inputs (time, feature) that differ between the windows, or all of them if the windows are alike.
+
+    The others, such as the 0 that stands in for a query's answer, act as a bias: no data says how a model
+    should respond to them, so no hypothesis answers for it.
+    """
+    differs = (windows != windows[:1]).any(0)
+    return differs if differs.any() else torch.ones_like(differs)
+
+
 def perturbed(samples: Samples, windows: Tensor) -> Tensor:
-    """The windows with independent noise on every input, which takes them off the data.
+    """The windows with independent noise on every `varying` input, which takes them off the data.
 
     The noise follows each window's own steps, so a signal that has decayed is not drowned in it. Symbols have
     nothing between them, so there one symbol of each window is replaced instead.
@@ -56,7 +66,7 @@ def perturbed(samples: Samples, windows: Tensor) -> Tensor:
     typical = typical_steps(samples)[0]
     steps = _steps(samples).clamp(0.1 * typical, 3 * typical)
     noise = torch.from_numpy(samples.subject.rng("push").standard_normal(windows.shape))
-    return windows + PUSH * steps[:, None] * noise
+    return windows + PUSH * steps[:, None] * noise * varying(windows)
 
 
 def _one_symbol_replaced(windows: Tensor, context: int, rng: np.random.Generator) -> Tensor:
