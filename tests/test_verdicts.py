@@ -294,7 +294,7 @@ def test_a_slice_of_the_calibration(name, monkeypatch):
 
 def test_no_edit_is_fitted_where_behaviour_has_said_no(monkeypatch):
     fits = []
-    monkeypatch.setattr(interchange, "_descend", lambda *args, **kwargs: fits.append(args))
+    monkeypatch.setattr(interchange, "descend", lambda *args, **kwargs: fits.append(args))
     known = bench("rotation").untrained_network()
     called, metrics = by_verdict(bench("rotation").subject(known, ["law"]))["law"]
     assert called == "absent" and not fits and math.isfinite(metrics["interchange"])

@@ -11,11 +11,11 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.speed import commands, same_loss, same_recipe, scale, simulation
+from benchmarks.speed import commands, gpu, same_loss, same_recipe, scale, simulation
 from studyrunner.engine.pools import ENVIRONMENT
 
 PARTS = {
-    "recipe": lambda given: same_recipe.on_cpu(),
+    "recipe": lambda given: same_recipe.main(),
     "loss": lambda given: same_loss.main(given.published),
     # In a new process, so that both sides have the allocator settings of studyrunner's workers.
     "analyses": lambda given: subprocess.run(
@@ -24,7 +24,7 @@ PARTS = {
     "simulation": lambda given: simulation.main(),
     "commands": lambda given: commands.main(),
     "scale": lambda given: scale.main(),
-    "gpu": lambda given: same_recipe.on_gpu(),
+    "gpu": lambda given: gpu.main(),
 }
 
 if __name__ == "__main__":

@@ -49,20 +49,24 @@ class Transformer(nn.Module):
         return self.rest(self.embed(x) + self.positions)
 
 
+def observations(model, data):
+    """The trajectories in `data` as the network takes them: (trajectory, time, feature)."""
+    obs = torch.from_numpy(data.series["obs"]).float().view(len(data), -1, len(data.features))
+    return (obs - obs.mean((0, 1))) / obs.std((0, 1)) if model.normalise == "standard" else obs
+
+
 class Training:
     """The model's recipe on the trajectories in `data`."""
 
     def __init__(self, model, data, device="cpu"):
-        obs = torch.from_numpy(data.series["obs"]).float().view(len(data), -1, len(data.features)).to(device)
-        if model.normalise == "standard":
-            obs = (obs - obs.mean((0, 1))) / obs.std((0, 1))
+        obs = observations(model, data).to(device)
         self.model, self.obs, self.done = model, obs, 0
         self.network = Transformer(model.architecture, obs.shape[2], model.context).to(obs.device)
         kind = pytorch_optimizer.SOAP if model.training.optimizer == "soap" else torch.optim.AdamW
         self.optimiser = kind(self.network.parameters(), model.training.lr, weight_decay=0)
 
     def step(self):
-        """Take one optimiser step on a random batch."""
+        """Take one optimiser step on a random batch. Returns its loss."""
         model, obs, recipe = self.model, self.obs, self.model.training
         rows = torch.randint(len(obs), (model.batch, 1), device=obs.device)
         starts = torch.randint(obs.shape[1] - model.context, (model.batch, 1), device=obs.device)
@@ -71,9 +75,11 @@ class Training:
         if recipe.noise:
             x = x + recipe.noise * torch.randn_like(x)
         self.optimiser.zero_grad()
-        functional.mse_loss(self.network(x)[:, -keep:], windows[:, -keep:]).backward()
+        loss = functional.mse_loss(self.network(x)[:, -keep:], windows[:, -keep:])
+        loss.backward()
         if recipe.clip:
             nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip)
         self.optimiser.param_groups[0]["lr"] = learning_rate(recipe, self.done)
         self.optimiser.step()
         self.done += 1
+        return loss

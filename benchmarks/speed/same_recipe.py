@@ -1,76 +1,99 @@
-"""Training throughput on one recipe, with all of the cores, or the GPU, kept busy by each side."""
+"""One recipe on one core: studyrunner beside eager PyTorch, `torch.compile` and JAX.
 
+Each shape gets a new process with the allocator settings of studyrunner's workers, and the sides take turns in it.
+JAX needs the extra `benchmarks`, and `torch.compile` a C++ compiler.
+"""
+
+import importlib.util
 import multiprocessing
 import os
+import shutil
 import time
-from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from benchmarks.speed import plain_training
-from benchmarks.speed.timing import UNTUNED, cli, graph, header, row, seconds, spent
+from benchmarks.speed.timing import figure, graph, header, row, seconds
 from studyrunner.engine.pools import ENVIRONMENT
 from studyrunner.engine.simulate import trajectories
 from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import ROUND, Learner
 from studyrunner.models.training.trainer import Trainer, initial, rounds
 
-CORES = 2
+SHAPES = str(Path(__file__).with_name("shapes.yaml"))
+STEPS = 2 * ROUND  # in a side's turn
+TURNS = 5
+
+# Each side takes the model and its data, and gives what takes the next turn.
 
 
-def _ours(model, data, device):
+def ours(model, data):
+    """studyrunner."""
     network = initial(model, data, 1)
-    trainer = Trainer([Learner(network, 1)], TrainingData(network, data, device))
-    return rounds([trainer]).__next__
+    loop = rounds([Trainer([Learner(network, 1)], TrainingData(network, data))])
+    return lambda: [next(loop) for _ in range(STEPS // ROUND)]
 
 
-def _plain(model, data, device):
-    training = plain_training.Training(model, data, device)
-
+def _turns_of(training):
     def take():
         torch.set_flush_denormal(True)
-        for _ in range(ROUND):
-            training.step()
-        next(training.network.parameters()).sum().item()  # waits for a GPU
+        losses = [training.step() for _ in range(STEPS)]
+        return losses[-1].item()  # waits for a GPU
 
     return take
 
 
-def _process(steps, sides, device, threads, repeats, barrier):
-    """Seconds a step, (model, side): the median of rounds that alternate, plus a share of the set-up."""
-    torch.set_num_threads(threads)
-    data, found = trajectories(steps[0].data, 2000), []
-    for side in sides:
-        side(steps[0].model.spec, data, device)()  # imports
-    for step in steps:
-        takes, setups = [], []
-        for side in sides:
-            began = time.perf_counter()
-            takes.append(side(step.model.spec, data, device))
-            setups.append((time.perf_counter() - began) / step.model.spec.training.steps)
-            takes[-1]()
-        rounds = [[(barrier.wait(), seconds(take))[1] for take in takes] for _ in range(repeats)]
-        found.append(np.median(rounds, 0) / ROUND + setups)
-    return found
+def eager(model, data, device="cpu"):
+    """Eager PyTorch."""
+    return _turns_of(plain_training.Training(model, data, device))
 
 
-def throughput(steps, sides, processes, threads=1, device="cpu", repeats=9):
-    """The wall seconds that one more step of each model costs, when so many processes train at once.
-
-    Both sides get the allocator settings of studyrunner's workers.
-    """
-    context = multiprocessing.get_context("spawn")
-    settings = ENVIRONMENT | {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL")}
-    with mock.patch.dict(os.environ, settings), context.Manager() as manager:
-        given = steps, sides, device, threads, repeats, manager.Barrier(processes, timeout=300)
-        with ProcessPoolExecutor(processes, context) as pool:
-            futures = [pool.submit(_process, *given) for _ in range(processes)]
-            return np.mean([future.result() for future in futures], 0) / processes
+def compiled(model, data):
+    """The same with its forward and backward passes under `torch.compile`."""
+    training = plain_training.Training(model, data)
+    training.network.compile()
+    return _turns_of(training)
 
 
-def _flops(model):
+def jax(model, data):
+    """JAX."""
+    from benchmarks.speed import jax_training
+
+    return jax_training.Training(model, data, STEPS // ROUND)
+
+
+def _sides():
+    sides = {"studyrunner": ours, "eager": eager}
+    if shutil.which("c++"):
+        sides["`torch.compile`"] = compiled
+    if importlib.util.find_spec("jax"):
+        sides["JAX"] = jax
+    return sides
+
+
+def _measure(step):
+    """Each side's seconds: for its set-up and compilation, and for a step."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # XLA has no other switch for its threads
+    model, data = step.model.spec, trajectories(step.data, 400)
+    eager(model, data)  # imports, which no side is charged for
+    if "JAX" in _sides():
+        importlib.import_module("jax").numpy.zeros(1)
+    takes, setups = [], []
+    for side in _sides().values():
+        began = time.perf_counter()
+        takes.append(side(model, data))
+        takes[-1]()
+        setups.append(time.perf_counter() - began)
+    turns = np.median([[seconds(take) for take in takes] for _ in range(TURNS)], 0)
+    return np.maximum(setups - turns, 0), turns / STEPS
+
+
+def step_flops(model):
     """Of the matrix products in a step, forward and back. Unsupervised positions of the last block are left out."""
     a, context = model.architecture, model.context
     after_qkv = 9 * a.width**2 + 2 * a.width * context
@@ -78,62 +101,48 @@ def _flops(model):
     return 6 * model.batch * context * (a.layers * 3 * a.width**2 + blocks * after_qkv)
 
 
-def _first_seeds(study):
+def first_seeds(study):
+    """The study's training steps for its first seed."""
     return [step for (_, seed), step in graph(study).trainings.items() if seed == 1]
 
 
-def on_cpu():
-    """Print each study's time for a step, beside the baseline's."""
+def _peak():
+    """FLOP/s of a large float32 product on one core, by the fastest of MKL, OpenBLAS and oneDNN."""
     a, b = torch.randn(2, 1024, 1024)
-    products = (lambda: a @ b, lambda: a.numpy() @ b.numpy())
-    peak = CORES * 2 * 1024**3 / min(seconds(product) for product in products for _ in range(10))
+    products = [lambda: a @ b, lambda: a.numpy() @ b.numpy()]
+    if torch.backends.mkldnn.is_available():
+        held = a.to_mkldnn(), b.to_mkldnn()
+        products.append(lambda: functional.linear(*held))
+    return 2 * 1024**3 / min(seconds(product) for product in products for _ in range(20))
+
+
+def _title(model):
+    a, recipe = model.architecture, model.training
+    notes = [f"batch {model.batch}"] if recipe.batch else []
+    if recipe.optimizer == "adamw":
+        notes.append("AdamW")
+    return ", ".join([f"{a.layers} x {a.width} at context {model.context}", *notes])
+
+
+def main():
+    """Print each shape's time for a step and for its whole recipe, beside the peers'."""
+    peak, steps = _peak(), first_seeds(SHAPES)
     header(
-        f"ms a step, {CORES} cores", "studyrunner", f"plain, {CORES} processes", f"plain, {CORES} threads", "ratio",
-        f"share of the {peak / 1e9:.0f} GFLOP/s peak",
+        "ms a step (s to set up)", *_sides(), "whole recipe: to eager", "to the fastest peer",
+        "steps alone: to the fastest peer", f"share of the {peak / 1e9:.0f} GFLOP/s peak",
     )  # fmt: skip
-    for name, study in (
-        ("kepler", "kepler"),
-        ("oscillator", "oscillator"),
-        ("vanderpol", UNTUNED),
-        ("chain", "chain"),
-    ):
-        steps = _first_seeds(study)
-        times = np.hstack([throughput(steps, (_ours, _plain), CORES), throughput(steps, (_plain,), 1, CORES)])
-        flops = np.array([_flops(step.model.spec) for step in steps])
-        parts = {f"`{name}`, the mean of {len(steps)}" if len(steps) > 1 else f"`{name}`": slice(None)}
-        if name == "kepler":
-            parts = {f"`kepler`, {step.model.label}": [index] for index, step in enumerate(steps)}
-        for title, part in parts.items():
-            ours, plain = times[part, 0].mean(), times[part, 1:]
-            ratio, share = plain.min(1).mean() / ours, flops[part].mean() / ours / peak
-            row(title, 1e3 * ours, *(1e3 * plain.mean(0)), f"{ratio:.2f}x", f"{share:.0%}")
-
-
-def on_gpu():
-    """studyrunner trains the whole grid, through the CLI. The baseline's steps are timed, and scaled up."""
-    steps, seeds = _first_seeds("oscillator"), 5
-    run = (
-        "run",
-        "oscillator",
-        "--set",
-        f"seeds={list(range(1, seeds + 1))}",
-        "--device",
-        "cuda",
-        "--out",
-        "out",
-    )
-    ours = cli(*run, "--only", "fit")
-    square = torch.randn(8192, 8192, device="cuda")
-    peak = 2 * 8192**3 / min(seconds(lambda: (square @ square)[0, 0].item()) for _ in range(5))
-    flops = seeds * sum(_flops(step.model.spec) * step.model.spec.training.steps for step in steps)
-    header(f"the oscillator grid, {seeds} seeds, on one {torch.cuda.get_device_name()}", "seconds", "ratio")
-    row("studyrunner: the whole command, with the analysis `fit` and its report", ours, "")
-    for processes in (1, 8, 16):
-        each = throughput(steps, (_plain,), processes, device="cuda", repeats=3)[:, 0]
-        plain = seeds * float(each @ [step.model.spec.training.steps for step in steps])
-        row(f"plain, training only, {processes} at a time", plain, f"{plain / ours:.1f}x")
-    training = spent("out")["train"]
-    print(
-        f"\nWorkers trained for {training:.0f} s: {flops / training / peak:.1%} of the {peak / 1e12:.0f} TFLOP/s float32 peak."
-    )
-    print(f"The study's other analyses then take {cli(*run):.0f} s.")
+    # No compiler may find its work done by an earlier run.
+    settings = ENVIRONMENT | {"TORCHINDUCTOR_CACHE_DIR": str(Path("inductor").absolute())}
+    settings["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    for step in steps:
+        with mock.patch.dict(os.environ, settings), multiprocessing.get_context("spawn").Pool(1) as pool:
+            setups, each = pool.apply(_measure, (step,))
+        model = step.model.spec
+        whole = setups + each * model.training.steps
+        ratios = whole[1] / whole[0], whole[1:].min() / whole[0], each[1:].min() / each[0]
+        row(
+            _title(model),
+            *(f"{figure(1e3 * one)} ({setup:.1f})" for one, setup in zip(each, setups, strict=True)),
+            *(f"{ratio:.1f}x" for ratio in ratios),
+            f"{step_flops(model) / each[0] / peak:.0%}",
+        )

@@ -13,22 +13,19 @@ from torch import Tensor
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.statistics.probes import recent_inputs
 from studyrunner.analyses.verdict.agreement import Match, size
+from studyrunner.analyses.verdict.descent import descend
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.perturbation import perturbed, possible
 from studyrunner.analyses.verdict.projection import LearnableProjection, Projection, centred_rows, regress
 from studyrunner.models.network import Network
-from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
 
 STEPS = 400
-RATE = 0.04
 BATCH_POSITIONS = 512
 BATCH_PAIRS = (8, 128)
-CHECK = 50  # steps between looks at the progress
 SOLVED = 0.95  # an agreement at which the fit stops
 HOPELESS = 0.1  # and one at which it gives up
-SOFTNESS = 0.3  # misses above this share of the expected change count by their logarithm
 SPARE = 3  # directions beyond the intermediates' own, as a network's code for them is seldom exactly linear
 RANDOM_SUBSPACES = 2
 
@@ -62,11 +59,11 @@ def _late(states: PairedStates) -> dict[str, Tensor]:
     return {site: value[:, -states.pairs.scored :] for site, value in states.states.items()}
 
 
-def _miss(task: Task, states: PairedStates, projection: Projection, at: Tensor) -> Tensor:
-    """The edit's effect less the expected one on the pairs `at`, as (counted position, output)."""
+def _miss(task: Task, states: PairedStates, projection: Projection, at: Tensor) -> tuple[Tensor, Tensor]:
+    """The edit's effect less the expected one on the pairs `at` (pair, position, output), and where it counts."""
     pairs, bases = task.pairs, task.pairs.bases[at]
     effect = states.effect(projection, bases, states.of(pairs.donors[at]), pairs.samples.obs[bases])
-    return (effect - task.expected[at])[pairs.counted[at]] / task.scale
+    return (effect - task.expected[at]) / task.scale, pairs.counted[at]
 
 
 def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnableProjection:
@@ -77,37 +74,21 @@ def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnablePro
 
     @torch.no_grad()
     def score(one: LearnableProjection) -> float:
-        return 1 - size(_miss(task, states, one.projection(), torch.arange(len(task.pairs))[: 4 * batch]))
+        miss, counted = _miss(task, states, one.projection(), torch.arange(len(task.pairs))[: 4 * batch])
+        return 1 - size(miss[counted])
 
     if not steps or (guessed := score(guess)) >= SOLVED:
         return guess
     learned = LearnableProjection(_late(states), task.targets, task.inputs, SPARE)
     picks = torch.from_numpy(samples.subject.rng("pairs").integers(len(task.pairs), size=(steps, batch)))
-    _descend(learned, task, states, picks, may_give_up=guessed < HOPELESS)
+    descend(
+        lambda at: _miss(task, states, learned.projection(), at),
+        [learned.read, learned.write],
+        picks,
+        is_over=lambda agreement: agreement >= SOLVED or (guessed < HOPELESS and agreement < HOPELESS),
+        steady=states.network.device.type == "cpu" and states.network.model.architecture.steady("cpu"),
+    )
     return learned if score(learned) > guessed else guess
-
-
-def _descend(
-    learned: LearnableProjection, task: Task, states: PairedStates, picks: Tensor, may_give_up: bool
-) -> None:
-    """Take a step of Adam on each batch of `picks` (step, pair)."""
-    optimiser = Optimiser([learned.read, learned.write], soap=False)
-    misses = []
-    # cuDNN gives no gradients through a recurrent layer that is not being trained.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-        for step, at in enumerate(picks):
-            miss = _miss(task, states, learned.projection(), at)
-            loss = (miss.square().sum(-1) + SOFTNESS**2).log().mean()
-            if not loss.requires_grad:  # no gradient passes from these sites to the output
-                return
-            if loss.isfinite():
-                rate = RATE * min(1, (step + 1) / 10, 1.5 * (1 - step / len(picks)))
-                optimiser.step(torch.autograd.grad(loss, optimiser.parameters), rate)
-            misses.append(miss.detach())
-            if (step + 1) % CHECK == 0:
-                progress = 1 - size(torch.cat(misses[-CHECK // 2 :]))
-                if progress >= SOLVED or (may_give_up and progress < HOPELESS):
-                    return
 
 
 class Interchange:

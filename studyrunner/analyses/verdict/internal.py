@@ -89,7 +89,7 @@ class InternalEvidence:
         subject, evidence = self.samples.subject, candidate.evidence
         # An edit that could not change the verdict is left at its first guess.
         could_steer = not behaviour_says_no(evidence) and evidence.least("encoding") >= LITTLE / 2
-        steps = (2 if subject.dry_run else interchange.STEPS) if could_steer else 0
+        steps = interchange.STEPS if could_steer else 0
         edit = Interchange(subject.network, sites, tasks[0], tasks[1], steps)
         candidate.comparisons["swapped"] = swap = edit.swap()
         candidate.add({"interchange": swap.agreement, "interchange_control": edit.random_swap()})
