@@ -77,8 +77,15 @@ def test_sums_and_broadcasting(drawn, shape, keepdim):
     x = scattered(drawn, *shape)
     other = scattered(drawn, *(drawn.draw(st.sampled_from([1, side])) for side in shape))
     torch.testing.assert_close(*by_kernels(aten.sub.Tensor, other, x, alpha=2))
+    torch.testing.assert_close(*by_kernels(aten.mse_loss.default, x, scattered(drawn, *shape)), atol=0, rtol=1e-3)
     dims = drawn.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
     torch.testing.assert_close(*by_kernels(aten.sum.dim_IntList, x, dims, keepdim), atol=2e-2, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "dims"), [((48, 3), [0]), ((4, 6, 5), [1, 0]), ((32, 2, 7), [0]), ((8, 4), [0, 1])])
+def test_a_sum_of_many_short_rows(shape, dims):
+    x = torch.arange(float(math.prod(shape))).view(shape)
+    torch.testing.assert_close(*by_kernels(aten.sum.dim_IntList, x, dims, True), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("name", formulas.ELEMENTWISE)
@@ -124,6 +131,28 @@ def test_a_compiled_trace_of_norms_and_softmaxes_with_their_gradients(width):
     replayed = [result.clone() for result in results]
     function()
     torch.testing.assert_close(replayed, results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("length", "heads", "units"), [(300, 2, 5), (256, 1, 32), (129, 3, 1)])
+def test_causal_attention_in_blocks_with_its_gradients(length, heads, units, monkeypatch):
+    torch.manual_seed(length)
+    qkv = torch.zeros(2, length, 3, heads, units, requires_grad=True)
+    direction = torch.randn(2, length, heads, units).transpose(1, 2)
+    results, bind, left_to_torch = [torch.empty_like(direction), torch.empty_like(qkv)], trace._bind, []
+    monkeypatch.setattr(trace, "_bind", lambda op, *rest: left_to_torch.append(str(op)) or bind(op, *rest))
+
+    def function():
+        y = functional.scaled_dot_product_attention(*qkv.transpose(1, 3).unbind(2), is_causal=True)
+        for result, value in zip(results, [y, *torch.autograd.grad(y, qkv, direction)], strict=True):
+            result.copy_(value.detach())
+
+    replay = trace.record(function, compiled=True)
+    assert not left_to_torch
+    qkv.data.normal_(std=3)  # sharp enough that the largest score moves from block to block
+    replay()
+    replayed = [result.clone() for result in results]
+    function()
+    torch.testing.assert_close(replayed, results, atol=5e-4, rtol=1e-4)
 
 
 def test_other_dtypes_and_empty_tensors_are_left_to_torch():

@@ -7,14 +7,15 @@ leaves to torch.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from studyrunner.models.training.kernels import formulas
+from studyrunner.models.training.kernels import attention, formulas
 from studyrunner.models.training.kernels.compiler import Action
 from studyrunner.models.training.kernels.products import product
 from studyrunner.models.training.kernels.rows import copy, elementwise, fill, rowwise
@@ -23,6 +24,8 @@ from studyrunner.models.training.kernels.vectors import Vector
 Outputs = Sequence[Tensor]
 Actions = list[Action] | None
 LONGEST_ROW = 256  # a row's code is unrolled, so a longer one takes more to compile than it saves
+SUMMED_ROWS = 16
+_MEAN = 1  # as a loss's reduction
 
 
 def kernels_for(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outputs: Outputs) -> Actions:
@@ -55,11 +58,22 @@ def _sum(
 ) -> Actions:
     if not dims or not x.ndim or 0 in x.stride():
         return None
-    output = outputs[0]
+    output, size = outputs[0], outputs[0].numel()
+    rows_are_summed = x.is_contiguous() and sorted(dims) == list(range(len(dims)))
+    if rows_are_summed and (together := math.gcd(x.numel() // size, SUMMED_ROWS)) > 1 and size <= LONGEST_ROW:
+        # Each addition to a short row would wait for the one before, so several sums are kept side by side.
+        partial = torch.empty(together, size)
+        return copy(x.view(-1, together, size), partial) + copy(partial, output.view(size))
     if not keepdim:
         for dim in sorted(dim % x.ndim for dim in dims):
             output = output.unsqueeze(dim)
     return copy(x, output)
+
+
+def _mse(outputs: Outputs, x: Tensor, target: Tensor, reduction: int = _MEAN) -> Actions:
+    if reduction != _MEAN or x.shape != target.shape or 0 in x.stride():
+        return None
+    return elementwise(lambda a, b: (a - b) * (a - b) * (1 / x.numel()), [x, target], outputs[0])
 
 
 def _cat(outputs: Outputs, parts: Sequence[Tensor], dim: int = 0) -> Actions:
@@ -122,6 +136,32 @@ def _layer_norm_backward(
     return rowwise(formula, [grad, x, mean, scale, weight], [outputs[index] for index in kept])
 
 
+def _by_head(kernels: Callable[..., Iterable[Action]], tensors: Sequence[Tensor]) -> Actions:
+    """Attention's kernels for each head of tensors (batch, head, time, unit)."""
+    if any(tensor.shape[3] > 1 and tensor.stride(3) != 1 for tensor in tensors):
+        return None
+    heads = zip(*(tensor.unbind(1) for tensor in tensors), strict=True)
+    return [action for head in heads for action in kernels(*head)]
+
+
+def _is_plain_causal(options: tuple[Any, ...], more: dict[str, Any]) -> bool:
+    """Whether attention is causal, with no dropout, and no mask or scale of its own."""
+    return options == (0.0, True) and all(value is None for value in more.values())
+
+
+def _attend(outputs: Outputs, q: Tensor, k: Tensor, v: Tensor, *options: Any, **more: Any) -> Actions:
+    if not _is_plain_causal(options, more) or not q.shape == k.shape == v.shape:
+        return None
+    return _by_head(attention.attend, [q, k, v, outputs[0], outputs[1][..., None]])
+
+
+def _attend_backward(outputs: Outputs, *args: Any, **more: Any) -> Actions:
+    (*tensors, log_sums), options = args[:6], args[6:]
+    if not _is_plain_causal(options, more) or len({tensor.shape for tensor in tensors}) > 1:
+        return None
+    return _by_head(attention.attend_backward, [*tensors, log_sums[..., None], *outputs])
+
+
 _OTHERS: dict[str, Callable[..., Actions]] = {
     "mm.default": _multiply,
     "bmm.default": _multiply,
@@ -129,12 +169,15 @@ _OTHERS: dict[str, Callable[..., Actions]] = {
     "baddbmm.default": _multiply_and_add,
     "pow.Tensor_Scalar": _power,
     "sum.dim_IntList": _sum,
+    "mse_loss.default": _mse,
     "cat.default": _cat,
     "stack.default": _stack,
     "slice_backward.default": _slice_backward,
     "select_backward.default": _select_backward,
     "_softmax.default": _softmax,
     "_softmax_backward_data.default": _softmax_backward,
+    "_scaled_dot_product_flash_attention_for_cpu.default": _attend,
+    "_scaled_dot_product_flash_attention_for_cpu_backward.default": _attend_backward,
     "native_layer_norm.default": _layer_norm,
     "native_layer_norm_backward.default": _layer_norm_backward,
 }
