@@ -8,7 +8,7 @@ question: >-
   several seeds, with controls. Behaviour is tested on models trained with SOAP, which learn sooner. The
   frozen linear map and the principal components depend on the optimiser, so claims about them rest on
   models trained with the paper's AdamW.
-seeds: [1, 2, 3]
+seeds: [1, 2, 3, 4, 5, 6]
 
 systems:
   orbit:

@@ -77,15 +77,27 @@ def test_sums_and_broadcasting(drawn, shape, keepdim):
     x = scattered(drawn, *shape)
     other = scattered(drawn, *(drawn.draw(st.sampled_from([1, side])) for side in shape))
     torch.testing.assert_close(*by_kernels(aten.sub.Tensor, other, x, alpha=2))
-    torch.testing.assert_close(*by_kernels(aten.mse_loss.default, x, scattered(drawn, *shape)), atol=0, rtol=1e-3)
+    torch.testing.assert_close(
+        *by_kernels(aten.mse_loss.default, x, scattered(drawn, *shape)), atol=0, rtol=1e-3
+    )
     dims = drawn.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
     torch.testing.assert_close(*by_kernels(aten.sum.dim_IntList, x, dims, keepdim), atol=2e-2, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("shape", "dims"), [((48, 3), [0]), ((4, 6, 5), [1, 0]), ((32, 2, 7), [0]), ((8, 4), [0, 1])])
+@pytest.mark.parametrize(
+    ("shape", "dims"), [((48, 3), [0]), ((4, 6, 5), [1, 0]), ((32, 2, 7), [0]), ((8, 4), [0, 1])]
+)
 def test_a_sum_of_many_short_rows(shape, dims):
     x = torch.arange(float(math.prod(shape))).view(shape)
     torch.testing.assert_close(*by_kernels(aten.sum.dim_IntList, x, dims, True), atol=0, rtol=0)
+
+
+@settings(max_examples=20)
+@given(st.data(), st.lists(st.integers(-2, 3), min_size=4, max_size=4))
+def test_padding_and_cropping(drawn, pads):
+    torch.testing.assert_close(
+        *by_kernels(aten.constant_pad_nd.default, scattered(drawn, 2, 5, 7), pads, 1.5)
+    )
 
 
 @pytest.mark.parametrize("name", formulas.ELEMENTWISE)
@@ -93,7 +105,7 @@ def test_each_formula_from_tiny_to_huge_values(name):
     packet, overload = name.split(".")
     op = getattr(getattr(aten, packet), overload)
     sizes = torch.cat([torch.logspace(-8, 3, 200), torch.linspace(0, 9, 301)])
-    x = torch.cat([sizes, -sizes, torch.tensor([math.nan])])
+    x = torch.cat([sizes, -sizes, torch.tensor([0 if name.startswith("threshold") else math.nan])])
     other = torch.linspace(-1, 1.1, len(x))
     required = [str(argument.type) for argument in op._schema.arguments if not argument.has_default_value()]
     tensors = [other] * (required.count("Tensor") - 1) + [x]

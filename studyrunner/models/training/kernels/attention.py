@@ -70,14 +70,24 @@ def attend(q: Tensor, k: Tensor, v: Tensor, output: Tensor, log_sums: Tensor) ->
     yield from elementwise(Vector.__add__, [largest, total], log_sums)
 
 
-def _weights_and_gradient(scores: Vector, grad: Vector, log_sum: Vector, mean: Vector) -> tuple[Vector, Vector]:
+def _weights_and_gradient(
+    scores: Vector, grad: Vector, log_sum: Vector, mean: Vector
+) -> tuple[Vector, Vector]:
     """A block's weights, and the gradient by its scores from that by the weights."""
     weights = (scores - log_sum).exp_of_negative()
     return weights, weights * (grad - mean)
 
 
 def attend_backward(
-    grad: Tensor, q: Tensor, k: Tensor, v: Tensor, output: Tensor, log_sums: Tensor, dq: Tensor, dk: Tensor, dv: Tensor
+    grad: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    output: Tensor,
+    log_sums: Tensor,
+    dq: Tensor,
+    dk: Tensor,
+    dv: Tensor,
 ) -> Iterator[Action]:
     """Write the gradients by the queries, keys and values, from that by the output."""
     (batch, length, units), blocks = q.shape, _blocks(q.shape[1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import llvmlite.binding as llvm
@@ -13,6 +14,7 @@ Action = Callable[[], object]
 Index = int | str  # a constant, or the name of a register
 Typed = tuple[str, str]  # a value's type and name
 
+_NUMBERS = itertools.count()
 _FEATURES = llvm.get_host_cpu_features()
 # The floats in a vector register, and how many such registers there are.
 LANES = 16 if _FEATURES.get("avx512f") else 8 if _FEATURES.get("avx") else 4
@@ -21,6 +23,7 @@ REGISTERS = 16 if _FEATURES.get("sse2") and not _FEATURES.get("avx512f") else 32
 
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
+    llvm.check_jit_execution()  # a system that forbids it then raises, and does not crash later
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -30,11 +33,12 @@ def _engine() -> llvm.ExecutionEngine:
 
 @functools.cache  # layers, seeds and models of one shape share their kernels
 def _compiled(body: str) -> Callable[..., None]:
-    name = f"kernel{_compiled.cache_info().misses}"
+    name = f"kernel{next(_NUMBERS)}"
     module = llvm.parse_assembly(f"define void @{name}(ptr %tensors) nounwind {{\n{body}\nret void\n}}")
     module.verify()
     _engine().add_module(module)
     _engine().finalize_object()
+    _engine().remove_module(module)  # its machine code stays
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_engine().get_function_address(name))
 
 

@@ -43,6 +43,7 @@ def _silu_backward(grad: Vector, x: Vector) -> Vector:
 # By the operation's name. Its in-place form uses the same formula.
 ELEMENTWISE: dict[str, Callable[..., Operand]] = {
     "add.Tensor": lambda a, b, alpha=1: a + alpha * b,
+    "add.Scalar": lambda a, b, alpha=1: a + alpha * b,
     "sub.Tensor": lambda a, b, alpha=1: a - alpha * b,
     "mul.Tensor": lambda a, b: a * b,
     "mul.Scalar": lambda a, b: a * b,
@@ -55,6 +56,7 @@ ELEMENTWISE: dict[str, Callable[..., Operand]] = {
     "clone.default": lambda x, memory_format=None: x,
     "copy.default": lambda old, new, non_blocking=False: new,
     "relu.default": lambda x: x.if_below(0, 0, x),
+    "threshold_backward.default": lambda grad, y, threshold: (-y).if_below(-threshold, grad, 0),
     "sigmoid.default": _sigmoid,
     "sigmoid_backward.default": lambda grad, y: grad * y * (1 - y),
     "tanh_backward.default": lambda grad, y: grad * (1 - y * y),

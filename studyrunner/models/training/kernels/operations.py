@@ -93,6 +93,15 @@ def _select_backward(outputs: Outputs, grad: Tensor, shape: Sequence[int], dim: 
     return fill(outputs[0], 0) + copy(grad, outputs[0].select(dim, index))
 
 
+def _pad(outputs: Outputs, x: Tensor, pads: Sequence[int], value: float = 0) -> Actions:
+    place = outputs[0]
+    for dim, (before, after) in enumerate(zip(pads[::2], pads[1::2], strict=True), 1):
+        if (kept := x.shape[-dim] + min(before, 0) + min(after, 0)) < 1:  # a negative pad crops
+            return None
+        x, place = x.narrow(-dim, max(-before, 0), kept), place.narrow(-dim, max(before, 0), kept)
+    return fill(outputs[0], value) + copy(x, place)
+
+
 def _is_row(x: Tensor, dim: int) -> bool:
     """Whether that axis is the last, and one that `rowwise` can reduce."""
     return x.ndim > 0 and dim in (-1, x.ndim - 1) and x.stride(-1) == 1 and x.shape[-1] <= LONGEST_ROW
@@ -170,6 +179,8 @@ _OTHERS: dict[str, Callable[..., Actions]] = {
     "pow.Tensor_Scalar": _power,
     "sum.dim_IntList": _sum,
     "mse_loss.default": _mse,
+    "constant_pad_nd.default": _pad,
+    "ones_like.default": lambda outputs, x, **options: fill(outputs[0], 1),
     "cat.default": _cat,
     "stack.default": _stack,
     "slice_backward.default": _slice_backward,
