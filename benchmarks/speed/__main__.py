@@ -23,6 +23,7 @@ PARTS = {
     ),
     "simulation": lambda given: simulation.main(),
     "commands": lambda given: commands.main(),
+    "studies": lambda given: scale.studies(),
     "scale": lambda given: scale.main(),
     "gpu": lambda given: gpu.main(),
 }

@@ -18,6 +18,7 @@ from studyrunner.engine.jobs import run_all
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.simulate import trajectories
 from studyrunner.models.training.data import TrainingData
+from studyrunner.models.training.kernels import compiler
 from studyrunner.models.training.trainer import fit, initial
 
 MODELS = [
@@ -70,6 +71,7 @@ def ours(case, budget, seed):
     steps = graph(study, f"models.{label.split()[0]}.training.steps={budget}")
     step = steps.trainings[label, seed]
     data = trajectories(step.data)
+    compiler._compiled.cache_clear()  # so that each run pays for its kernels
     network, began = initial(step.model.spec, data, seed), time.process_time()
     fit(network, data, seed)
     return time.process_time() - began, held_out(network, steps, label)

@@ -6,6 +6,9 @@ import numpy as np
 
 from benchmarks.speed.timing import cli, figure, graph, header, row, seconds, spent
 from studyrunner.engine.simulate import trajectories
+from studyrunner.spec.bundled import bundled
+
+COLUMNS = "wall (s)", "simulating (core-s)", "training", "analysing", "peak MB of a worker"
 
 
 def run(title, study, *sets, options=()):
@@ -14,15 +17,19 @@ def run(title, study, *sets, options=()):
     row(title, took, *(value or "" for value in spent("out").values()))
 
 
+def studies():
+    """Print a row for each bundled study, from an empty store."""
+    header("`run`", *COLUMNS)
+    for name in bundled("study"):
+        run(f"`{name}`", name, options=[f"--cache={name}"])
+    run("`kepler` again", "kepler", options=["--cache=kepler"])
+    run("with another plot", "kepler", "analyses.gravity.plots.1.log=x", options=["--cache=kepler"])
+
+
 def main():
-    """Print the table."""
-    header("`run`", "wall (s)", "simulating (core-s)", "training", "analysing", "peak MB of a worker")
-    run("`kepler`, three seeds", "kepler")
-    run("the same again", "kepler")
-    run("with another plot", "kepler", "analyses.gravity.plots.1.log=x")
-    run("`oscillator`, one seed", "oscillator", "seeds=[1]")
-    run("the same again", "oscillator", "seeds=[1]")
-    for name in ("linear-ode", "force-law", "discrete-map", "recordings", "own-model"):
+    """Print a row for each starter, and for the large inputs."""
+    header("`run`", *COLUMNS)
+    for name in bundled("starter"):
         run(f"the starter `{name}`", name, options=["--trust-code"])
     for count in (10_000, 100_000):
         splits = [f"systems.orbit.splits.{split}.trajectories={count}" for split in ("train", "test")]
@@ -36,10 +43,10 @@ def main():
             *short,
             options=[f"--cache={count}"],
         )
-    sweep = f"models.small.sweep={{architecture.width: {list(range(2, 42))}, training.steps: {list(range(1, 51))}}}"
+    sweep = f"models.small.sweep={{architecture.width: {list(range(2, 22))}, training.steps: {list(range(1, 26))}}}"
     many = ["discrete-map", sweep, "seeds=[1]", "claims=null"]
     planning = cli("plan", many[0], *(f"--set={one}" for one in many[1:]))
-    run("`discrete-map`, a sweep of 2,000 models", *many)
+    run("`discrete-map`, a sweep of 500 models", *many)
     print(
         f"\nThat sweep plans in {figure(planning)} s, and its report.html has {Path('out/report.html').stat().st_size / 1e6:.1f} MB."
     )
