@@ -153,6 +153,13 @@ def test_the_running_smape_averages_the_relative_error_so_far():
     assert (lost.get("final_error"), lost.get("diverged")) == (200, 1)
 
 
+def test_resampling_shared_data_runs_the_model_once_on_each_window():
+    subject, options = prepared("{type: accuracy, split: train, samples: 100}")
+    windows = []
+    subject.network.core.register_forward_hook(lambda _, args, __: windows.append(len(args[0])))
+    assert analyse(subject, options).replicates and sum(windows) == 100
+
+
 def test_resampling_shared_data_repeats_no_rollout():
     subject, options = prepared("{type: rollout, steps: 3, split: train}")
     passes = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import importlib
 from dataclasses import replace
 
@@ -29,6 +28,18 @@ RECURRENT_NOTE = (
 
 def analyse(subject: Subject, options: Analysis) -> Findings:
     """The analysis's findings in one model and seed, with the replicates that their intervals need."""
+    if not (options.bootstraps and _ways_to_cut(subject)):
+        return _with_replicates(subject, options)
+    # The replicates hold the same windows, so all share one pass of the model. No later analysis could use it.
+    trained, lasting = subject.trained, subject.trained.activations
+    trained.activations = SharedActivations()
+    try:
+        return _with_replicates(subject, options)
+    finally:
+        trained.activations = lasting
+
+
+def _with_replicates(subject: Subject, options: Analysis) -> Findings:
     subject, findings = analyse_what_applies(subject, options)
     if findings.skipped:
         return findings
@@ -78,9 +89,6 @@ def _jackknife(
     """The first of `choices` that works, and the findings without each of its blocks; none, if none works."""
     if not options.bootstraps:
         return choices[0], []
-    # The replicates get a cache of their own, as no later analysis could use their values.
-    subject = replace(subject, trained=copy.copy(subject.trained))
-    subject.trained.activations = SharedActivations()
     for blocks in choices:
         try:
             # The last block first: where a recording's test fold is lost, that shows at once.

@@ -14,7 +14,7 @@ from studyrunner.engine.step import Step
 from studyrunner.engine.train import Train
 from studyrunner.grouping import grouped
 from studyrunner.spec.analysis import Analysis
-from studyrunner.spec.baselines import Baselines, scored_split
+from studyrunner.spec.baselines import baselines_for, scored_split
 from studyrunner.spec.redrawing import data_seed, is_redrawn
 from studyrunner.spec.study import Study, predicted_names
 from studyrunner.spec.variants import Variant
@@ -70,7 +70,7 @@ class Graph:
     def _compare(self, trained: Train) -> CompareBaselines:
         model = trained.model
         split = scored_split(self.study.systems[model.spec.system])
-        analysis = Variant[Analysis]("baselines", {}, Baselines(split=split))
+        analysis = Variant[Analysis]("baselines", {}, baselines_for(model.spec, split))
         splits = {split: self._simulate(model.spec.system, split, trained.seed)}
         name = f"baselines: {trained.name}"
         train = self._simulate(model.spec.system, "train", trained.seed)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from studyrunner.spec.analysis import Analysis, Metric
+from studyrunner.spec.models import Model
 from studyrunner.spec.ranges import NONNEGATIVE
 from studyrunner.spec.systems import System
+
+PRETRAINED_WINDOWS = 500  # such a model is far larger than one trained here, and nobody asked for this comparison
 
 
 class Baselines(Analysis):
@@ -22,6 +25,11 @@ class Baselines(Analysis):
             "For finely sampled recordings, a step that leaves more to learn.", range=NONNEGATIVE
         ),
     }
+
+
+def baselines_for(model: Model, split: str) -> Baselines:
+    """The comparison's options for this model."""
+    return Baselines(split=split, samples=PRETRAINED_WINDOWS if model.architecture.pretrained else None)
 
 
 def scored_split(system: System) -> str:

@@ -71,7 +71,7 @@ class Activations:
 
 
 class SharedActivations(Activations):
-    """For the resamples of one analysis. They hold the same windows in other chunks, so each is kept by itself."""
+    """For one analysis and its resamples. They hold the same windows in other chunks, so each is kept by itself."""
 
     def __init__(self) -> None:
         super().__init__()
