@@ -14,7 +14,10 @@ from transformers import T5Config
 
 import studyrunner
 from studyrunner.analyses.apply import analyse
+from studyrunner.errors import InputError
 from studyrunner.spec.bundled import bundled
+from studyrunner.spec.catalogue import catalogue
+from studyrunner.spec.reading.load import load_study
 from tests.helpers import SPRING, findings, prepared, refusal, study, write
 
 TEXT = SPRING.replace(
@@ -200,3 +203,11 @@ def test_other_faults_are_refused_with_advice(monkeypatch):
     assert "must hold config.json and model.safetensors" in refusal(text=TEXT)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "studyrunner[forecasters]" in refusal(text=TEXT)
+
+
+def test_without_the_extra_its_bundled_study_is_listed_and_says_what_to_install(monkeypatch):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "chronos" else find_spec(name))
+    assert "parroting" in catalogue()["Studies"]
+    with pytest.raises(InputError, match=r"pip install 'studyrunner\[forecasters\]'"):
+        load_study("parroting")
