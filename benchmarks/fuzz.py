@@ -69,7 +69,9 @@ def fuzz(count, seed):
     """How many of `count` mutated studies were valid and how many refused, and the slowest one's time."""
     rng, outcomes = random.Random(seed), Counter()
     # Loading the forecaster's study would ask the Hugging Face hub for each mutated name.
-    paths = [path for name, path in bundled("study", "starter").items() if name not in ("forecaster", "parroting")]
+    paths = [
+        path for name, path in bundled("study", "starter").items() if name not in ("forecaster", "parroting")
+    ]
     texts = [path.read_text("utf-8") for path in paths]
     with tempfile.TemporaryDirectory() as folder:
         path, canary = Path(folder, "study.yaml"), Path(folder, "canary")

@@ -17,16 +17,16 @@ def metric(analysis, name, value, **where):
     return Measured(analysis=analysis, metric=name, where=where, **around(value, per_seed=per_seed))
 
 
-def skill(model, ratio, mse=1e-4, **point):
+def skill(model, ratio, mse=1e-4, trained_on_noise=False, **point):
     return Skill(
         where={"model": model, **point},
         mse=Estimate(**around(mse)),
         baseline="linear",
         ratio=Estimate(**around(ratio)),
         worse=ratio > 2,
-        remark=f"The model {model} predicts worse than a fixed linear filter: by {ratio}."
-        if ratio > 2
-        else "",
+        mse_baseline=mse / ratio,
+        mse_mean_guess=1e9 * mse,
+        trained_on_noise=trained_on_noise,
     )
 
 

@@ -56,10 +56,7 @@ def test_the_answer_names_each_model_its_baseline_and_what_it_computes():
 
 
 def test_many_models_get_fewer_words_but_none_loses_its_warning():
-    made = report(
-        skills=[*(skill(name, 0.01) for name in "abc"), skill("d", 44)],
-        settings={"models.d.training.noise": 0.1},
-    )
+    made = report(skills=[*(skill(name, 0.01) for name in "abc"), skill("d", 44, trained_on_noise=True)])
     assert "The model a predicts with 100 times less error than the best plain baseline. The" in said(made)
     assert (
         "d predicts worse than a fixed linear filter (44 times the error; it was trained with noise)."

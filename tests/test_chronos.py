@@ -207,7 +207,9 @@ def test_other_faults_are_refused_with_advice(monkeypatch):
 
 def test_without_the_extra_its_bundled_study_is_listed_and_says_what_to_install(monkeypatch):
     find_spec = importlib.util.find_spec
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "chronos" else find_spec(name))
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name: None if name == "chronos" else find_spec(name)
+    )
     assert "parroting" in catalogue()["Studies"]
     with pytest.raises(InputError, match=r"pip install 'studyrunner\[forecasters\]'"):
         load_study("parroting")

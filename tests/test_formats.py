@@ -51,7 +51,7 @@ def test_a_poor_model_in_format_1_is_said_to_be_so():
     shutil.copytree(SAMPLES / "1/report", "old")
     write(Path("old/results.json").read_text().replace("0.08553718556595909", "2.2837"), "old/results.json")
     outcome = studyrunner.load("old")
-    assert "small predicts worse" in outcome.answer and "10 times as large" in outcome.answer
+    assert "small predicts worse than guessing the mean" in outcome.answer and "4.3 times" in outcome.answer
     assert "predicts worse" in outcome.report.results.claims[0].remark
 
 

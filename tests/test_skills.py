@@ -3,8 +3,9 @@ import torch
 
 import studyrunner
 from studyrunner.analyses.apply import analyse
+from studyrunner.cli.summaries import show_outcome
 from studyrunner.results.records import SampledMetric
-from studyrunner.results.skills import TIE, remarks, skill_of
+from studyrunner.results.skills import TIE, remark_on, remarks, skill_of
 from studyrunner.spec.baselines import Baselines
 from tests.helpers import CLAIM, PLANTED, SPRING, Planted, findings, prepared, study, write
 
@@ -33,7 +34,7 @@ def skill(mse, linear, persistence=0.1, mean_guess=1.0, model=None, **more):
 )
 def test_a_model_is_worse_only_beyond_a_tie(mse, linear, said):
     found = skill(mse, linear)
-    assert found.worse == bool(said) == bool(found.remark) and said in found.remark
+    assert found.worse == bool(said) == bool(remark_on(found)) and said in remark_on(found)
 
 
 def test_the_first_position_hides_no_difference():
@@ -71,7 +72,7 @@ def test_a_remark_goes_with_its_own_point_of_a_sweep_and_with_the_whole_sweep():
     assert [len(remarks(skills, [where])) for where in places] == [1, 1, 0, 0]
 
 
-def test_the_remark_comes_first_wherever_the_models_results_are_shown():
+def test_the_remark_comes_first_wherever_the_models_results_are_shown(capsys):
     sets = [
         "seeds=[1]",
         "systems.spring={steps: 8, state: {x: 'uniform(0.1, 0.9)'}, map: {x: 3.9 * x * (1 - x)}}",
@@ -85,10 +86,16 @@ def test_the_remark_comes_first_wherever_the_models_results_are_shown():
     good, idle = outcome.report.results.skills
     assert idle.worse and not good.worse and idle.ratio.value > 1 > good.ratio.value
     assert good.mse.value == outcome.metrics().query("metric == 'mse'").value.item()
+    remark = remark_on(idle)
     notes = {section.name: section.notes for section in outcome.report.document.analyses}
-    assert notes["judge"][0] == idle.remark and idle.remark not in notes["fine"]
-    assert [v.sentence.startswith(idle.remark) for v in outcome.report.results.verdicts] == [False, True]
-    assert repr(outcome).startswith(idle.remark)
+    assert notes["judge"][0] == remark and remark not in notes["fine"]
+    assert [v.sentence.startswith(remark) for v in outcome.report.results.verdicts] == [False, True]
+    assert repr(outcome).startswith(remark)
     for frame in (outcome.metrics(), outcome.verdicts(), outcome.skills()):
-        assert ((frame.iloc[:, 0] == idle.remark) == (frame.model == "idle")).all()
-    assert outcome.claims().iloc[0, 0] == idle.remark
+        assert ((frame.iloc[:, 0] == remark) == (frame.model == "idle")).all()
+    assert outcome.claims().iloc[0, 0] == remark
+    claims = (outcome.folder / "report.md").read_text("utf-8").split("Claims\n")[1].split("\n## ")[0]
+    assert claims.count(remark) == 1 and claims.index(remark) < claims.index("|") and claims.count("†") == 2
+    show_outcome(outcome)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert printed.startswith(remark) and printed.count("times as large") == 1

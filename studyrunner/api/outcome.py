@@ -20,7 +20,7 @@ from studyrunner.expr import parse
 from studyrunner.report import answer
 from studyrunner.report.formats import read_report
 from studyrunner.results.records import Estimate, Report, Where
-from studyrunner.results.skills import remarks
+from studyrunner.results.skills import remark_on, remarks
 from studyrunner.systems.trajectories import Trajectories
 
 if TYPE_CHECKING:
@@ -118,7 +118,13 @@ class Outcome:
     def skills(self) -> pd.DataFrame:
         """A row for each model: its error, its best plain baseline, and the ratio of their errors as `value`."""
         rows = [
-            {"remark": s.remark, **s.where, "mse": s.mse.value, "baseline": s.baseline, **_columns(s.ratio)}
+            {
+                "remark": remark_on(s),
+                **s.where,
+                "mse": s.mse.value,
+                "baseline": s.baseline,
+                **_columns(s.ratio),
+            }
             for s in self.report.results.skills
         ]
         return _frame(rows, ("mse", "baseline", "value", "low", "high", "reason"))

@@ -7,7 +7,7 @@ from studyrunner.api.running import Plan
 from studyrunner.cli.terminal import err, out, say, table
 from studyrunner.engine.progress import duration
 from studyrunner.grouping import grouped
-from studyrunner.report import text
+from studyrunner.report import answer, text
 from studyrunner.results.records import Results
 from studyrunner.results.runs import named
 
@@ -20,7 +20,8 @@ def show_outcome(outcome: Outcome) -> None:
         say(out, remark, "bold red")
     _show_claims(outcome.report.results)
     _show_verdicts(outcome.report.results)
-    say(out, outcome.answer)
+    for sentence in answer.sentences(outcome.report, follows_remarks=True):
+        say(out, answer.plain(sentence))
     for problem in outcome.page_problems:
         say(err, problem, "red")
     steps = outcome.report.run.steps

@@ -20,9 +20,15 @@ READABLE, MARGIN = 0.5, 0.2  # a probe is worth a mention with this R², and thi
 
 
 def sentences(
-    report: Report, verdicts: Sequence[ShownVerdict] | None = None, skill_href: str = ""
+    report: Report,
+    verdicts: Sequence[ShownVerdict] | None = None,
+    skill_href: str = "",
+    follows_remarks: bool = False,
 ) -> list[Sentence]:
-    """A short paragraph for each model, and for each table of criteria. Given linked `verdicts`, it links to them."""
+    """A short paragraph for each model, and for each table of criteria. Given linked `verdicts`, it links to them.
+
+    If it `follows_remarks` on the models that predict poorly, it does not repeat them.
+    """
     results, words = report.results, Words.of(report.document)
     verdicts = [ShownVerdict.of(result) for result in results.verdicts] if verdicts is None else verdicts
     paragraphs, probed = [], _probed(report)
@@ -32,7 +38,7 @@ def sentences(
         paragraph = [
             Span("The model "),
             Span(words.name(name), "strong"),
-            *_prediction(own, report, words, skill_href),
+            *_prediction(own, report, words, skill_href, follows_remarks),
         ]
         paragraph += _findings(analyses, words)
         if verdicts and not analyses:
@@ -72,16 +78,17 @@ def _findings(analyses: Sequence[Sequence[ShownVerdict]], words: Words) -> Sente
     return said
 
 
-def _prediction(own: Sequence[Skill], report: Report, words: Words, href: str) -> Sentence:
+def _prediction(
+    own: Sequence[Skill], report: Report, words: Words, href: str, follows_remarks: bool
+) -> Sentence:
     if not own:
         return [Span(" has no error on record to set against a baseline.")]
     if len(own) > 1:
         said = skills.sweep_in_words(own, words)
-    elif len(_model_names(report)) > FEW_MODELS:
-        noise = report.document.settings.get(f"models.{own[0].where['model']}.training.noise")
-        said = skills.in_brief(own[0], is_trained_on_noise=bool(noise))
+    elif own[0].worse and follows_remarks:
+        said = "predicts worse than a plain baseline, as said above"
     else:
-        said = skills.in_words(own[0])
+        said = skills.in_words(own[0], is_brief=len(_model_names(report)) > FEW_MODELS)
     is_worse = any(one.worse for one in own)
     before, verb, after = said.partition("predicts worse" if is_worse else "predicts")
     return [Span(f" {before}"), Span(verb, "strong" if is_worse else "text", href), Span(f"{after}.")]

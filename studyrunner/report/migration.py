@@ -6,11 +6,10 @@ import re
 
 import studyrunner.spec.analyses  # noqa: F401  (registers the built-in analyses)
 from studyrunner.grouping import grouped
-from studyrunner.report import text
 from studyrunner.report.claims import cited_values
 from studyrunner.results.records import Baseline, Estimate, Measured, Report, Section, Skill
 from studyrunner.results.runs import named
-from studyrunner.results.skills import BASELINES, TIE, remarks
+from studyrunner.results.skills import TIE, remarks
 from studyrunner.spec.analysis import Analysis
 
 # Format 1 sent the reader to the manual for these, and the rule has changed since.
@@ -90,7 +89,12 @@ def _skill(errors: dict[str, Measured]) -> Skill | None:
         )
     else:
         ratio = Estimate(value=None, reason="the baseline makes no error")
-    worse = values["mse"] > TIE * plain
-    by = f": its mean squared error is {text.factor(ratio.value)} times as large" if ratio.value else ""
-    remark = f"The model {named(where)} predicts worse than {BASELINES[baseline]}{by}." if worse else ""
-    return Skill(where=where, mse=mse.bare(), baseline=baseline, ratio=ratio, worse=worse, remark=remark)
+    return Skill(
+        where=where,
+        mse=mse.bare(),
+        baseline=baseline,
+        ratio=ratio,
+        worse=values["mse"] > TIE * plain,
+        mse_baseline=plain,
+        mse_mean_guess=values["mse_mean_guess"],
+    )

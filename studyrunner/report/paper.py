@@ -109,6 +109,7 @@ class Paper:
         self.verdict_warnings = self._remarks(one.subject for one in self.verdicts)
         self.grids = [grid for one in self.parts["analyses"] for grid in self._grids(one)]
         self.claims = claims.shown_claims(report, self.exhibits)
+        self.claim_warnings = self._claim_warnings()
         self.claim_groups = claims.in_groups(self.claims, report.document.analyses)
         self.claims_table = self._claims_table()
         for part, sections in self.parts.items():
@@ -154,6 +155,9 @@ class Paper:
         """Which study this is, and what its numbers are."""
         document = self.report.document
         profile = f", profile {document.profile}" if document.profile else ""
+        seeds_run = {seed for metric in self.report.results.metrics for seed in metric.per_seed}
+        if len(document.seeds) > 1 and len(seeds_run) == 1:
+            return f"Study {self.report.results.study}{profile}. The weights are fixed, so the 95% intervals in brackets come from resampling the data."
         if len(document.seeds) > 1:
             return f"Study {self.report.results.study}{profile}. Means over {len(document.seeds)} seeds, with 95% intervals in brackets."
         return f"Study {self.report.results.study}{profile}. One seed, so results may change with another."
@@ -183,6 +187,14 @@ class Paper:
         """What to say first about results at these coordinates, if any of their models predicts poorly."""
         names = {where["model"] for where in places if "model" in where}
         return remarks(self.report.results.skills, [{"model": name} for name in names])
+
+    def _claim_warnings(self) -> list[str]:
+        """What to say once above the claims, of the poor models that some of them are about."""
+        results = self.report.results
+        cited = claims.cited_values(results.claims, results.metrics)
+        found = self._remarks(one.where for claim in cited for values in claim.values() for one in values)
+        is_marked = any(claim.remark for claim in results.claims)
+        return [*found, "A claim marked † rests on such a model."] if is_marked else []
 
     def _key_figure(self) -> tuple[ShownFigure | None, Placed | None]:
         found = key_figure(self.report, self.verdicts)

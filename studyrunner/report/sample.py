@@ -39,7 +39,16 @@ def sample_report() -> Report:
             {"id": s, "status": s, **claim} for s in get_args(ClaimResult.model_fields["status"].annotation)
         ],
         "verdicts": [{"verdict": label, **verdict} for label in get_args(VerdictLabel)],
-        "skills": [{"where": {"model": "a"}, "mse": estimate, "baseline": "linear", "ratio": estimate}],
+        "skills": [
+            {
+                "where": {"model": "a"},
+                "mse": estimate,
+                "baseline": "linear",
+                "ratio": estimate,
+                "mse_baseline": 1,
+                "mse_mean_guess": 2,
+            }
+        ],
     }
     run = {
         "started": "2000-01-01T00:00:00+00:00",

@@ -12,7 +12,7 @@ from studyrunner.report.words import Words
 from studyrunner.results.figures import REFERENCE, Panel, Series
 from studyrunner.results.records import Estimate, Results, Skill, Table, Where
 from studyrunner.results.runs import named, shown, swept
-from studyrunner.results.skills import BASELINES, TIE
+from studyrunner.results.skills import BASELINES, TIE, shortfall
 
 RELATIVE = "error over the baseline's"
 MAX_ROWS = 25  # of a plot with a row for each model
@@ -42,12 +42,15 @@ def table(results: Results) -> Table:
     )
 
 
-def in_words(skill: Skill) -> str:
-    """What follows the model's name in a sentence, as in `predicts with 40 times less error than ...`."""
-    baseline, ratio = f"the best plain baseline ({BASELINES[skill.baseline]})", skill.ratio.value
-    error = f"its mean squared error is {text.number(skill.mse.value, 2)}"
+def in_words(skill: Skill, is_brief: bool = False) -> str:
+    """What follows the model's name in a sentence, as in `predicts with 40 times less error than ...`.
+    It `is_brief` in an answer about many models."""
     if skill.worse:
-        return skill.remark[skill.remark.find("predicts worse") :].removesuffix(".")
+        return shortfall(skill, is_brief)
+    baseline = (
+        "the best plain baseline" if is_brief else f"the best plain baseline ({BASELINES[skill.baseline]})"
+    )
+    ratio, error = skill.ratio.value, f"its mean squared error is {text.number(skill.mse.value, 2)}"
     if ratio is None or ratio > TIE:  # and yet not worse, so the baseline makes next to no error
         return f"predicts almost as well as {baseline}, which is all but exact here: {error}"
     if ratio > 1 / TIE:
@@ -55,17 +58,6 @@ def in_words(skill: Skill) -> str:
     if ratio == 0:
         return "predicts without error"
     return f"predicts with {text.factor(1 / ratio)} times less error than {baseline}"
-
-
-def in_brief(skill: Skill, is_trained_on_noise: bool) -> str:
-    """The same in fewer words, for an answer about many models."""
-    ratio = skill.ratio.value
-    if skill.worse and ratio and ratio < 1e6:
-        noise = "; it was trained with noise" if is_trained_on_noise else ""
-        return (
-            f"predicts worse than {BASELINES[skill.baseline]} ({text.factor(ratio)} times the error{noise})"
-        )
-    return in_words(skill).replace(f" ({BASELINES[skill.baseline]})", "")
 
 
 def sweep_in_words(skills: Sequence[Skill], words: Words) -> str:

@@ -14,6 +14,7 @@ from studyrunner.report.tables import ShownTable
 from studyrunner.report.words import Words, title_of
 from studyrunner.results.records import Estimate, Section, Skill, Table, VerdictResult, Where
 from studyrunner.results.runs import named, shown, swept
+from studyrunner.results.skills import remark_on
 
 MARKS = {"used": "●", "encoded_only": "◐", "absent": "○", "undetermined": "?"}
 BASES = {
@@ -181,7 +182,7 @@ def reasons(
     verdicts: Sequence[ShownVerdict], skills: Sequence[Skill], anchor: str, exhibits: Exhibits, words: Words
 ) -> ShownTable:
     """The table of one analysis's verdicts with their reasons, which links back to the grids."""
-    remarks = {named(skill.where): skill.remark for skill in skills if skill.worse}
+    remarks = {named(skill.where): remark_on(skill) for skill in skills if skill.worse}
     ordered = [
         one
         for same in grouped(verdicts, lambda one: named(one.subject))

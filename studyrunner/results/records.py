@@ -102,7 +102,9 @@ class Skill(Record):
     """How well one model predicts its test split in the second half of its context, beside the best plain baseline.
 
     `ratio` is the model's mean squared error over the baseline's: above 1, the baseline is better.
-    `worse` says that it is so by more than a tie, and `remark` then says that in a sentence.
+    `worse` says that it is so by more than a tie. The other fields are for the remark on such a model: the
+    errors of that baseline and of guessing the mean, whether earlier positions were left out of the errors,
+    and for a finely sampled recording the step that would leave more to learn.
     """
 
     where: Where
@@ -110,7 +112,11 @@ class Skill(Record):
     baseline: Baseline
     ratio: Estimate
     worse: bool = False
-    remark: str = ""
+    mse_baseline: float
+    mse_mean_guess: float
+    is_late: bool = False
+    trained_on_noise: bool = False
+    advised_step: float | None = None
 
 
 class Results(Record):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from studyrunner.expr import parse
 from studyrunner.results.claims import evaluate
 from studyrunner.results.records import Baseline, SampledMetric, Skill, Where
-from studyrunner.results.runs import swept
+from studyrunner.results.runs import named, swept
 from studyrunner.spec.analysis import SNAPSHOT
 from studyrunner.spec.models import Model
 from studyrunner.spec.variants import Variant
@@ -43,38 +43,56 @@ def skill_of(model: Variant[Model], metrics: Sequence[SampledMetric]) -> Skill |
         baseline=best,
         ratio=evaluate(parse(f"{analysis}.mse() / {analysis}.mse_{best}()"), metrics),
         worse=worse,
-        remark=_remark(model, mse, plain, best) + _advice(errors.get("advised_step")) if worse else "",
+        mse_baseline=plain[best],
+        mse_mean_guess=plain["mean_guess"],
+        is_late=not model.spec.last_only,
+        trained_on_noise=bool(model.spec.training and model.spec.training.noise),
+        advised_step=errors.get("advised_step"),
     )
 
 
-def _remark(model: Variant[Model], mse: float, plain: dict[Baseline, float], best: Baseline) -> str:
+def shortfall(skill: Skill, is_brief: bool = False) -> str:
+    """What follows a worse model's name, as in `predicts worse than guessing the mean: its ... is 2.0 times as large`."""
+    assert skill.mse.value is not None
+    mse = skill.mse.value
     # To lose to the mean is the graver news, whichever baseline is best.
-    winner: Baseline = "mean_guess" if mse > TIE * plain["mean_guess"] else best
-    if mse < 1e6 * plain[winner]:
-        ratio = mse / plain[winner]
-        by = f"{ratio:,.0f} times as large" if ratio >= 10 else f"{ratio:.1f} times as large"
-    else:
-        by = f"{mse:.2g}, against {plain[winner]:.2g}"
-    error = "mean squared error" if model.spec.last_only else "mean squared error, late in the context,"
-    remark = f"The model {model.label} predicts worse than {BASELINES[winner]}: its {error} is {by}."
-    if model.spec.training and model.spec.training.noise:
-        remark += " It was trained on noisy inputs, and is scored without that noise."
-    return remark
-
-
-def _advice(step: float | None) -> str:
-    if step is None:
-        return ""
-    return (
-        " The recording is sampled so finely that a straight line leaves almost nothing to learn. "
-        f"Under the system's data, try resample: {step:.4g}."
+    loses_to_mean = mse > TIE * skill.mse_mean_guess
+    winner, plain = (
+        (BASELINES["mean_guess"], skill.mse_mean_guess)
+        if loses_to_mean
+        else (BASELINES[skill.baseline], skill.mse_baseline)
     )
+    if mse < 1e6 * plain:
+        times = f"{mse / plain:,.0f} times" if mse >= 10 * plain else f"{mse / plain:.1f} times"
+        in_full, in_brief = f"{times} as large", f"{times} the error"
+    else:
+        in_full = f"{mse:.2g}, against {plain:.2g}"
+        in_brief = f"an error of {in_full}"
+    if is_brief:
+        noise = "; it was trained with noise" if skill.trained_on_noise else ""
+        return f"predicts worse than {winner} ({in_brief}{noise})"
+    error = "mean squared error, late in the context," if skill.is_late else "mean squared error"
+    return ". ".join([f"predicts worse than {winner}: its {error} is {in_full}", *_causes(skill)])
+
+
+def _causes(skill: Skill) -> Iterator[str]:
+    """Sentences, without their full stops, on what may have held the model back."""
+    if skill.trained_on_noise:
+        yield "It was trained on noisy inputs, and is scored without that noise"
+    if skill.advised_step is not None:
+        yield "The recording is sampled so finely that a straight line leaves almost nothing to learn"
+        yield f"Under the system's data, try resample: {skill.advised_step:.4g}"
+
+
+def remark_on(skill: Skill) -> str:
+    """The sentences on a model that is worse than a plain baseline; empty for any other."""
+    return f"The model {named(skill.where)} {shortfall(skill)}." if skill.worse else ""
 
 
 def remarks(skills: Sequence[Skill], about: Iterable[Where]) -> list[str]:
     """What to say first about the results at these coordinates: nothing, unless some of their models are worse."""
     places = list(about)
-    found = [s.remark for s in skills if s.worse and any(_concerns(s, where) for where in places)]
+    found = [remark_on(s) for s in skills if s.worse and any(_concerns(s, where) for where in places)]
     if len(found) > MAX_REMARKS + 1:
         more = len(found) - MAX_REMARKS
         return [*found[:MAX_REMARKS], f"{more} more models predict worse than a plain baseline."]

@@ -7,7 +7,9 @@ from studyrunner.spec.models import Model
 from studyrunner.spec.ranges import NONNEGATIVE
 from studyrunner.spec.systems import System
 
-PRETRAINED_WINDOWS = 500  # such a model is far larger than one trained here, and nobody asked for this comparison
+PRETRAINED_WINDOWS = (
+    500  # such a model is far larger than one trained here, and nobody asked for this comparison
+)
 
 
 class Baselines(Analysis):

@@ -17,6 +17,9 @@ from studyrunner.spec.analyses import Rollout
 
 ERRORS = {"distance": "median distance from the truth", "smape": "median running sMAPE"}
 REACH = 2.5  # times the true trajectory's extent: what strays further is left off, so that the rest stays readable
+SHOWN_HISTORY = (
+    10  # steps before the start, or half the rollout's if that is more: a long history would dwarf it
+)
 GROWTH = Chart(
     "growth",
     "Error along the rollout",
@@ -75,10 +78,10 @@ def _example(run: Run) -> list[Panel]:
     for truth in truths:
         series, feature = [], str(truth.where["feature"])
         for curve in (truth, *run.findings.curves_of("path", feature=feature)):
-            y = np.array(curve.y, float)
-            series.append(
-                line(curve.x, np.where(abs(y - np.mean(truth.y)) <= reach, y, np.nan), **_style(curve))
-            )
+            x, y = np.array([curve.x, curve.y], float)
+            is_shown = x >= -max(SHOWN_HISTORY, x[-1] / 2)
+            x, y = x[is_shown], y[is_shown]
+            series.append(line(x, np.where(abs(y - np.mean(truth.y)) <= reach, y, np.nan), **_style(curve)))
         panels.append(Panel(title=feature, xlabel="rollout step", ylabel=feature, series=series))
     return [_plane(*panels), *panels] if len(panels) == 2 else panels
 
