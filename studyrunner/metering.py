@@ -22,11 +22,13 @@ R = TypeVar("R")
 class Meter:
     """The seconds that some work would take on a `share` of its samples, if no loop were cut short.
 
-    `fixed` are known not to depend on the number of samples, and the `rest` may.
+    `fixed` are known not to depend on the number of samples, and the `rest` may. If it `abridges`, a few
+    windows stand for all in a pass through a network.
     """
 
     share: float = 1.0
     clock: Callable[[], float] = time.process_time
+    abridges: bool = True
     fixed: float = 0.0
     rest: float = 0.0
     _repeats: float = field(default=1.0, init=False)
@@ -44,7 +46,7 @@ class Meter:
             _METER.reset(token)
 
     @contextlib.contextmanager
-    def booking(self, repeats: float, is_fixed: bool) -> Iterator[None]:
+    def booking(self, repeats: float, is_fixed: bool = False) -> Iterator[None]:
         """Count the time inside `repeats` times over, and as fixed if so told here or further out."""
         self._book()
         outer = self._repeats, self._is_fixed
@@ -55,16 +57,30 @@ class Meter:
             self._book()
             self._repeats, self._is_fixed = outer
 
+    @property
+    def is_marked(self) -> bool:
+        """Whether the work now running is fixed, or stands for more of its kind. Its memory does not add up."""
+        return self._is_fixed or self._repeats != 1
+
+    def add(self, seconds: float) -> None:
+        """Book so many seconds as if they had just passed."""
+        if self._is_fixed:
+            self.fixed += seconds * self._repeats
+        else:
+            self.rest += seconds * self._repeats
+
     def _book(self) -> None:
         now = self.clock()
-        seconds, self._since = (now - self._since) * self._repeats, now
-        if self._is_fixed:
-            self.fixed += seconds
-        else:
-            self.rest += seconds
+        self.add(now - self._since)
+        self._since = now
 
 
 _METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+def active_meter() -> Meter | None:
+    """The meter of the dry run that is under way, if one is."""
+    return _METER.get()
 
 
 def is_dry_run() -> bool:
@@ -82,7 +98,7 @@ def scaled(count: float, least: int = 1) -> int:
 def repeated(times: float) -> Iterator[None]:
     """Marks work of which a real run does so many `times` as much."""
     meter = _METER.get()
-    with meter.booking(times, is_fixed=False) if meter else contextlib.nullcontext():
+    with meter.booking(times) if meter else contextlib.nullcontext():
         yield
 
 

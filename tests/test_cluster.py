@@ -184,16 +184,17 @@ def test_a_result_that_is_slow_to_show_is_waited_for_and_one_that_never_does_is_
     monkeypatch.setattr(Store, "has", stale)
     monkeypatch.setattr(store, "PATIENCE_SECONDS", 0.5 if stale_looks > 3 else 60)
     steps, kept = graph.steps(), Store(Path("store"))
+    tasks = len(steps) - 1  # the baselines share one with the analysis
     with kept.lease([]):
         execution = execute(steps, {step.key: Cost(1, 1) for step in steps}, kept, pool, Silent())
     if stale_looks == 3:
-        assert pool.calls == len(steps) and execution.stored(graph.summaries)["fit"]["metrics"]
+        assert pool.calls == tasks and execution.stored(graph.summaries)["fit"]["metrics"]
         kept.path(hidden.key).unlink()
         monkeypatch.setattr(store, "PATIENCE_SECONDS", 0)
         with pytest.raises(StepError, match="cannot be found"):
             execution.stored(graph.summaries)
     else:
-        assert pool.calls == len(steps) + 2 and "cannot be found" in execution.failure(hidden)
+        assert pool.calls == tasks + 2 and "cannot be found" in execution.failure(hidden)
 
 
 def test_progress_names_the_analysis_that_is_running():

@@ -3,6 +3,8 @@ whether predictions on new inputs follow that state."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,7 +15,7 @@ from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.analyses.sampling.windows import chunk_size
 from studyrunner.errors import StepError
 from studyrunner.expr import parse
-from studyrunner.metering import turns
+from studyrunner.metering import fixed_cost, turns
 from studyrunner.models.control import NO_CONTROL, NO_CONTROL_NOTE
 from studyrunner.models.copying import duplicate
 from studyrunner.models.network import Network
@@ -52,6 +54,16 @@ def batches(examples: int, context: int, steps: int) -> list[Tensor]:
 
 def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: int, lr: float) -> Tensor:
     """Train a copy, with a new linear head on its last site, and give its answers on `new`."""
+    logits = _trained_head(network, x, labels, steps, lr)
+    with torch.no_grad():
+        return torch.cat([logits(part) > 0 for part in new.split(chunk_size(*x.shape[1:]))]).cpu()
+
+
+@fixed_cost()
+def _trained_head(
+    network: Network, x: Tensor, labels: Tensor, steps: int, lr: float
+) -> Callable[[Tensor], Tensor]:
+    """The fine-tuned copy, as a function from windows to logits (sample)."""
     network, chunk = duplicate(network), chunk_size(*x.shape[1:])
 
     def features(inputs: Tensor) -> Tensor:
@@ -73,8 +85,7 @@ def fine_tuned(network: Network, x: Tensor, labels: Tensor, new: Tensor, steps: 
         optimiser.step(
             torch.autograd.grad(loss, optimiser.parameters, allow_unused=True, materialize_grads=True), lr
         )
-    with torch.no_grad():
-        return torch.cat([logits(part) > 0 for part in new.split(chunk)]).cpu()
+    return logits
 
 
 def analyse(subject: Subject, options: InductiveBias) -> Findings:
@@ -84,6 +95,10 @@ def analyse(subject: Subject, options: InductiveBias) -> Findings:
     pool, held_out = (np.flatnonzero(counts & side) for side in (samples.folds == FIT, samples.folds != FIT))
     if min(len(pool), len(held_out)) < 3:
         raise StepError(TOO_FEW)
+    if subject.dry_run:  # as many examples as a real run would have
+        pool = np.resize(
+            pool, max(len(pool), min(options.examples, (options.samples or options.windows) // 2))
+        )
     x = samples.obs
     findings = Findings()
     for suffix, network in (("", subject.network), ("_untrained", subject.trained.untrained)):

@@ -15,6 +15,7 @@ from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.errors import StepError
 from studyrunner.expr.functions import describe
+from studyrunner.metering import each
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import LinearMap
 from studyrunner.spec.hypotheses import Hypothesis
@@ -112,8 +113,10 @@ def _measured(samples: Samples) -> Measured:
 def analyse(subject: Subject, options: LinearMap) -> Findings:
     """The metrics of the frozen map and of the true Jacobian, with their weights by lag as curves."""
     findings, samples = Findings(), subject.samples(options)
-    pieces = map(_measured, in_pieces(samples.at_last(len(samples)), samples.context))
-    found = Measured(*map(torch.cat, zip(*pieces, strict=True)))
+    pieces = list(in_pieces(samples.at_last(len(samples)), samples.context))
+    # Each is measured on a copy, so that the list does not keep its matrices.
+    measured = each(lambda piece: _measured(piece.select(piece.rows, piece.starts, last=True)), pieces)
+    found = Measured(*map(torch.cat, zip(*measured, strict=True)))
     output, rebuilt = found.output, found.rebuilt
     findings.add("reconstruction_error", (rebuilt - output).norm() / output.norm())
     for name in ("positional", "bias"):

@@ -199,7 +199,7 @@ def run(
         if pending:
             keep_parsed(store.root)
             progress.phase("Dry run: each step on a few trajectories")
-        execution = execute(steps, dry_run(spec, pending, pool), store, pool, progress)
+        execution = execute(steps, dry_run(spec, pending, pool, will_run=True), store, pool, progress)
         progress.phase("Writing the report")
         record = _run_record(
             started, time.perf_counter() - began, graph.device, [execution.record(step) for step in steps]

@@ -118,13 +118,12 @@ class Analyse(Step):
         from studyrunner.analyses.apply import summarise
         from studyrunner.engine.analysis_cost import DryAnalyses
         from studyrunner.engine.estimates import refuse_if_too_large
-        from studyrunner.engine.simulation_cost import ratio, real_bytes
+        from studyrunner.engine.simulation_cost import real_bytes
 
         analyses = inputs.shared(
             ("dry", self.trained.key, self.snapshot), lambda: DryAnalyses(self.trained.device)
         )
-        ratios = {name: ratio(inputs[split]) for name, split in self.splits.items()}
-        findings, cost = analyses.run(subject, self.analysis.spec, ratios)
+        findings, cost = analyses.run(subject, self.analysis.spec)
         summarise(Runs([self.as_run(findings)]))
         splits = {self.train, self.trained.data, *self.splits.values()}
         needed = cost.bytes + sum(real_bytes(inputs[split]) for split in splits)

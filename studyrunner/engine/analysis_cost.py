@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from studyrunner.analyses.apply import analyse
-from studyrunner.analyses.sampling.activations import CACHE_BYTES
+from studyrunner.analyses.sampling.activations import CACHE_BYTES, Activations
 from studyrunner.analyses.sampling.subject import Subject
-from studyrunner.analyses.sampling.trained import Trained
 from studyrunner.engine import memory
-from studyrunner.engine.estimates import NO_USAGE, Usage, extrapolated, measured
+from studyrunner.engine.estimates import NO_USAGE, Usage, clock, extrapolated, measured
 from studyrunner.engine.step import Cost
+from studyrunner.metering import Meter
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analysis import Analysis
 
-FEWEST, MOST = 16, 384  # windows. The fewest leave four in each fold
+FEWEST, MOST = 12, 384  # windows. The fewest leave three in each fold
+SLACK = 1.2  # the allocator holds so much more than is in use
 POSITIONS = 6144  # windows times context, in the larger run
-FEATURES = 8  # with more than these, it has fewer positions
-APART = 4  # the larger run has so many times the windows of the smaller, if that leaves the fewest
+FEATURES = 64  # with more than these, it has fewer positions
+APART = 8  # each size is so many times the one before, as far as those limits allow
 
 
 @dataclass
@@ -28,54 +28,42 @@ class DryAnalyses:
     """The dry runs of one model's analyses. As in a real run, each finds what those before it have gathered."""
 
     device: str
-    _trained: dict[bool, Trained] = field(default_factory=dict)  # for the smaller runs, and for the larger
-    _cached: float = 0  # the bytes of site values that a real run would hold by now
+    _small: Activations = field(default_factory=Activations)  # what the smaller runs have gathered
+    _large: Activations = field(default_factory=Activations)
+    _idle: int = field(default_factory=memory.trimmed)  # the worker's bytes, with the model and no analysis
+    _kept: float = 0  # those of the site values that the analyses so far would have left to the next
 
-    def run(self, subject: Subject, options: Analysis, ratios: Mapping[str, float]) -> tuple[Findings, Cost]:
-        """The findings on a few windows, and the cost of all of them, without the memory of the splits.
-
-        `ratios` say how many times more trajectories each split really has.
-        """
+    def run(self, subject: Subject, options: Analysis) -> tuple[Findings, Cost]:
+        """The findings on a few windows, and the cost of all of them, without the memory of the splits."""
         options.module()  # importing it is no part of what is timed
-        small, large, real = _window_counts(subject, options, ratios)
-        memory.reset_peak()
-        held, before = memory.resident() - self._dry_cache() + self._cached, self._dry_cache(only_larger=True)
-        first = NO_USAGE
-        # So few windows may be too few for an analysis, so a fault counts only once it shows on the usual number.
+        small, large, real = _window_counts(subject, options)
+
+        def measure(count: int, activations: Activations, abridges: bool = True) -> tuple[Findings, Usage]:
+            subject.trained.activations = activations
+            work = functools.partial(analyse, replace(subject, dry_run=True, dry_windows=count), options)
+            return measured(work, count, Meter(count / real, clock(self.device), abridges))
+
+        first, before = NO_USAGE, self._large.size
+        held = self._idle + self._kept + self._large.remembered_size
+        # Few or repeated windows may not suit an analysis, so a fault counts only if it shows without either.
         if small < large < real:
             with contextlib.suppress(Exception):
-                first = self._measure(subject, options, small, real, is_larger=False)[1]
+                first = measure(small, self._small)[1]
         try:
-            findings, second = self._measure(subject, options, large, real, is_larger=True)
+            findings, second = measure(large, self._large)
         except Exception:
-            if large >= (usual := int(min(subject.dry_windows, real))):
-                raise
-            findings, second = self._measure(subject, options, usual, real, is_larger=True)
-        gathered = self._dry_cache(only_larger=True) - before
-        self._cached = min(CACHE_BYTES, self._cached + gathered * real / second.count)
+            findings, second = measure(int(min(max(large, subject.dry_windows), real)), Activations(), False)
         cost = extrapolated(first, second, real)
-        return findings, Cost(cost.seconds, held + cost.bytes)
-
-    def _dry_cache(self, only_larger: bool = False) -> int:
-        return sum(one.activations.size for larger, one in self._trained.items() if larger or not only_larger)
-
-    def _measure(
-        self, subject: Subject, options: Analysis, count: int, real: float, is_larger: bool
-    ) -> tuple[Findings, Usage]:
-        given = subject.trained
-        trained = self._trained.setdefault(is_larger, Trained(given.network, given.train, given.seed))
-        subject = replace(subject, trained=trained, dry_run=True, dry_windows=count)
-        return measured(functools.partial(analyse, subject, options), count, real, self.device)
+        self._kept = min(CACHE_BYTES, self._kept + (self._large.size - before) * real / large)
+        return findings, Cost(cost.seconds, held + SLACK * cost.bytes)
 
 
-def _window_counts(
-    subject: Subject, options: Analysis, ratios: Mapping[str, float]
-) -> tuple[int, int, float]:
+def _window_counts(subject: Subject, options: Analysis) -> tuple[int, int, float]:
     """How many windows the smaller and the larger dry run draw, and how many a real run does."""
     name = options.split_names()[0]
     data, context = subject.splits[name], subject.network.model.context
     available = max(1, len(data.runs(context + data.ahead)[0]))
-    real = min(subject.window_count(options, data, context), available * ratios[name])
+    real = min(subject.window_count(options, data, context), available * data.stands_for)
     affordable = int(POSITIONS / context * min(1, FEATURES / len(data.features)))
-    large = int(min(max(2 * FEWEST, affordable), MOST, available, real))
+    large = int(min(max(2 * FEWEST, min(affordable, real / APART)), MOST, available, real))
     return max(FEWEST, large // APART), large, real

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from studyrunner.engine.analyse import Analyse
+from studyrunner.engine.step import Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +14,11 @@ class CompareBaselines(Analyse):
     """An analysis that no study declares, so its `part` is its model."""
 
     section = "models"
+
+    @classmethod
+    def task_class(cls) -> type[Step]:
+        """It runs with its model's analyses, which need the same predictions and the same linear filter."""
+        return Analyse
 
     @property
     def family(self) -> Hashable:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from studyrunner.engine.devices import load_torch
 from studyrunner.engine.jobs import run_all
 from studyrunner.engine.pools import Pool
 from studyrunner.engine.step import Cost, Inputs, Step
@@ -19,17 +21,23 @@ from studyrunner.spec.reading.document import Keys
 from studyrunner.spec.study import Study
 
 
-def dry_run(study: Study, pending: Sequence[Step], pool: Pool) -> dict[str, Cost]:
-    """The estimated cost of each pending step, by key. Raises InputError if a step's dry run fails."""
+def dry_run(study: Study, pending: Sequence[Step], pool: Pool, will_run: bool = False) -> dict[str, Cost]:
+    """The estimated cost of each pending step, by key. Raises InputError if a step's dry run fails.
+
+    If the steps `will_run`, the workers that training needs load torch meanwhile.
+    """
     costs = {step.key: step.estimate for step in pending if step.estimate}
     families = grouped((step for step in pending if not step.estimate), lambda step: step.family)
     chosen = [step for family in families for step in _extremes(family)]
     tasks = grouped(chosen, lambda step: step.dry_task)[::-1]  # models take longest, so they start first
+    trainers = min(pool.size, sum(step.kind == "train" for step in pending)) if will_run and tasks else 0
+    tasks += [[] for _ in range(trainers - len(tasks))]
+    measure = functools.partial(_measure, loads_torch=trainers > 1)
     measured: dict[str, Cost] = {}
     problems = []
-    for task, found in zip(tasks, run_all(pool, _measure, tasks), strict=True):
+    for task, found in zip(tasks, run_all(pool, measure, tasks), strict=True):
         if isinstance(found, StepError):
-            raise StepError(f"the dry run of {task[0].name}: {found}")
+            raise StepError(f"the dry run of {task[0].name if task else 'a worker'}: {found}")
         measured |= found.costs
         problems += [study.problem(keys, error) for keys, error in found.faults]
     if problems:
@@ -62,7 +70,7 @@ class _Measurements:
     faults: list[tuple[Keys, StepError]] = field(default_factory=list)
 
 
-def _measure(task: Sequence[Step]) -> _Measurements:
+def _measure(task: Sequence[Step], loads_torch: bool) -> _Measurements:
     """In a worker: the dry runs of these steps, and of those that they need."""
     found, failed = _Measurements(), set()
 
@@ -85,4 +93,6 @@ def _measure(task: Sequence[Step]) -> _Measurements:
     for step in task:
         with contextlib.suppress(_Reported):
             inputs[step]
+    if loads_torch:
+        load_torch()
     return found

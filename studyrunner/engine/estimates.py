@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,47 +14,68 @@ from studyrunner.errors import StepError
 from studyrunner.metering import Meter
 
 T = TypeVar("T")
+LOOK_SECONDS = 0.001  # between looks at the memory in use
 
 
 @dataclass(frozen=True)
 class Usage:
-    """What some work took on `count` windows or trajectories. Only `seconds` and `bytes` may grow with that
-    count. `bytes` are those that it added to the process's, at its peak."""
+    """What some work took on `count` windows or trajectories: `seconds` and `bytes`, which may grow with that count,
+    and the same for the parts that are marked as fixed. Bytes are those that it added at its peak."""
 
     count: int
-    fixed_seconds: float
-    seconds: float
-    bytes: float
+    seconds: float = 0
+    bytes: float = 0
+    fixed_seconds: float = 0
+    fixed_bytes: float = 0
 
 
-NO_USAGE = Usage(0, 0, 0, 0)
+NO_USAGE = Usage(0)
 
 
 def clock(device: str) -> Callable[[], float]:
     """The processor's time, which other programs do not lengthen; but the wall's where another device works."""
-    return time.process_time if device == "cpu" else time.perf_counter
+    return time.thread_time if device == "cpu" else time.perf_counter
 
 
-def measured(work: Callable[[], T], count: int, real: float, device: str = "cpu") -> tuple[T, Usage]:
-    """The result of `work`, run as a dry run on `count` of the `real` windows or trajectories, and what it took."""
-    memory.reset_peak()
-    held, code = memory.resident(), memory.mapped()
-    meter = Meter(count / real, clock(device))
-    with meter.running():
-        result = work()
-    added = memory.peak() - held - (memory.mapped() - code)
-    return result, Usage(count, meter.fixed, meter.rest, max(0, added))
+def measured(work: Callable[[], T], count: int, meter: Meter) -> tuple[T, Usage]:
+    """The result of `work`, which is on `count` windows or trajectories, as a dry run; and what it took."""
+    before, peaks, ended = memory.allocated(), {True: 0, False: 0}, threading.Event()
+
+    def look() -> None:
+        is_marked, added = meter.is_marked, memory.allocated() - before
+        is_marked = is_marked or meter.is_marked  # the work goes on meanwhile
+        peaks[is_marked] = max(peaks[is_marked], added)
+
+    def watch() -> None:
+        while not ended.wait(LOOK_SECONDS):
+            look()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        with meter.running():
+            result = work()
+    finally:
+        ended.set()
+        watcher.join()
+    look()
+    return result, Usage(count, meter.rest, peaks[False], meter.fixed, peaks[True])
 
 
 def extrapolated(small: Usage, large: Usage, real: float) -> Cost:
     """The seconds and the added bytes at the `real` count. Neither falls, nor grows faster than the count."""
 
-    def extended(first: float, second: float) -> float:
+    def growth(first: float, second: float) -> float:
         slope = (second - first) / (large.count - small.count)
-        return second + max(0, min(slope, second / large.count)) * (real - large.count)
+        return max(0, min(slope, second / large.count)) * (real - large.count)
 
-    seconds = large.fixed_seconds + extended(small.seconds, large.seconds)
-    return Cost(seconds, extended(small.bytes, large.bytes))
+    # What is fixed may be kept from one run for the next.
+    seconds = (
+        max(small.fixed_seconds, large.fixed_seconds) + large.seconds + growth(small.seconds, large.seconds)
+    )
+    return Cost(
+        seconds, max(small.fixed_bytes, large.fixed_bytes, large.bytes + growth(small.bytes, large.bytes))
+    )
 
 
 def refuse_if_too_large(what: str, needed: float, way_out: str, available: float | None = None) -> None:

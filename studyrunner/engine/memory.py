@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import platform
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+_LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 _GROUPS = Path("/sys/fs/cgroup")
 
 
@@ -19,17 +20,36 @@ def resident() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def mapped() -> int:
-    """Those of them that are files, such as the code of libraries."""
-    return int(getattr(psutil.Process().memory_info(), "shared", 0))
+class _MallocInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = [
+        (name, ctypes.c_size_t)
+        for name in ["arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"]
+    ]
+
+
+def allocated() -> int:
+    """The bytes in use now, without those that the allocator keeps for later. Only glibc tells them apart."""
+    if not hasattr(_LIBC, "mallinfo2"):
+        return resident()
+    _LIBC.mallinfo2.restype = _MallocInfo
+    info = _LIBC.mallinfo2()
+    return int(info.uordblks + info.hblkhd)
 
 
 def reset_peak() -> None:
     """Hand freed memory back to the system, and let `peak` start again from what is left. Only Linux can."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
+
+
+def trimmed() -> int:
+    """The bytes that this process holds once it has handed back what it can."""
+    reset_peak()
+    return resident()
 
 
 def peak() -> int:

@@ -1,4 +1,4 @@
-"""Running the steps that are not cached, each after those it needs, and the longest first."""
+"""Running the steps that are not cached, each after those it needs, and the longest chain first."""
 
 from __future__ import annotations
 
@@ -73,6 +73,7 @@ class _Task:
     seconds: float
     bytes: float
     waits_for: set[str]
+    priority: float = 0  # the seconds of the longest chain of tasks that begins with it
     # For each step that can run: itself or its substitute, and its record once it has run.
     sent: dict[Step, Step] = field(default_factory=dict)
     records: dict[Step, StepRecord] = field(default_factory=dict)
@@ -81,16 +82,26 @@ class _Task:
 
 def _tasks(pending: Sequence[Step], costs: Mapping[str, Cost]) -> list[_Task]:
     steps = {step.key: step for step in pending}
-    return [
+    tasks = [
         _Task(
             task,
             sum(costs[step.key].seconds for step in task),
             max(costs[step.key].bytes for step in task),
             {need.key for step in task for need in step.needs if need.key in steps},
         )
-        for alike in grouped(steps.values(), type)
+        for alike in grouped(steps.values(), lambda step: step.task_class())
         for task in alike[0].tasks(alike, costs)
     ]
+    dependants = _dependants(tasks)
+
+    @functools.cache
+    def chain(task: _Task) -> float:
+        later = {other for step in task.steps for other in dependants[step.key]}
+        return task.seconds + max(map(chain, later), default=0)
+
+    for task in tasks:
+        task.priority = chain(task)
+    return tasks
 
 
 def _dependants(tasks: Sequence[_Task]) -> dict[str, list[_Task]]:
@@ -106,7 +117,7 @@ def expected_seconds(pending: Sequence[Step], costs: Mapping[str, Cost], pool: P
     """How long `execute` would take if every step cost what is estimated."""
     tasks, order, now = _tasks(pending, costs), itertools.count(), 0.0
     dependants = _dependants(tasks)
-    ready = sorted((-task.seconds, next(order), task) for task in tasks if not task.waits_for)
+    ready = sorted((-task.priority, next(order), task) for task in tasks if not task.waits_for)
     running: list[tuple[float, int, _Task]] = []  # by when each ends
     while ready or running:
         while ready and pool.has_room([task.bytes for *_, task in (ready[0], *running)]):
@@ -117,7 +128,7 @@ def expected_seconds(pending: Sequence[Step], costs: Mapping[str, Cost], pool: P
             for task in dependants[step.key]:
                 task.waits_for.remove(step.key)
                 if not task.waits_for:
-                    heapq.heappush(ready, (-task.seconds, next(order), task))
+                    heapq.heappush(ready, (-task.priority, next(order), task))
     return now
 
 
@@ -175,7 +186,7 @@ class _Scheduler:
                 self._finish(step, _untimed(step, next(iter(failures.values()))))
         if task.sent:
             call = functools.partial(worker.perform, list(task.sent.values()), self.store)
-            self.queue.add(task, call, task.seconds, functools.partial(self._confirm, task), task.bytes)
+            self.queue.add(task, call, task.priority, functools.partial(self._confirm, task), task.bytes)
         else:
             self.done += task.seconds
 

@@ -97,7 +97,11 @@ class Simulate(Step):
         """A few trajectories, and the cost of all of them."""
         from studyrunner.engine.simulation_cost import few_trajectories
 
-        return few_trajectories(functools.partial(trajectories, self))
+        def some(most: int, steps: int | None) -> Trajectories:
+            system = self.system.model_copy(update={"steps": steps}) if steps else self.system
+            return trajectories(replace(self, system=system), most)
+
+        return few_trajectories(some)
 
 
 def _without_file(system: System) -> Any:

@@ -109,6 +109,11 @@ class Step:
     # How it runs
 
     @classmethod
+    def task_class(cls) -> type[Step]:
+        """The class whose steps may share a task with this one's."""
+        return cls
+
+    @classmethod
     def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
         """Steps of this class in tasks. A task runs on one worker, and its steps share their `Inputs`."""
         return [[step] for step in steps]

@@ -7,22 +7,28 @@ import torch
 from studyrunner.engine import memory
 from studyrunner.engine.estimates import clock, refuse_if_too_large
 from studyrunner.engine.groups import Member, slots
-from studyrunner.engine.simulation_cost import ratio, real_bytes
+from studyrunner.engine.simulation_cost import real_bytes
 from studyrunner.engine.step import BASE_BYTES, Cost
 from studyrunner.models.network import Network
 from studyrunner.models.reloading import check_network, pack, unpack
 from studyrunner.models.training.data import TrainingData
 from studyrunner.models.training.learner import ROUND, Learner
-from studyrunner.models.training.stacking import Objective
-from studyrunner.models.training.trainer import Trainer, initial, rounds
+from studyrunner.models.training.optimiser import Optimiser
+from studyrunner.models.training.stacking import Objective, Single
+from studyrunner.models.training.trainer import Trainer, initial, repays_compiling, rounds
 from studyrunner.spec.models import Model
 from studyrunner.systems.trajectories import Trajectories
 
-POSITIONS = 4096  # in a dry run's training batch, at most
-LARGE = 1e9  # multiplications in one, at most
-SET_UP_STEPS = 4  # that a trainer takes to record a step and check the recording
-SMALLER = "Give the model a smaller batch or a shorter context"
+# A step is timed as it is, unless its batch has more than so many positions, or its forward pass more multiplications.
+POSITIONS, LARGE = 4096, 1e9
+PART_POSITIONS = 1024  # of a larger one, whose parts are timed
+SET_UP_STEPS = 4  # eager ones, that a trainer takes to record a step and check the recording
+COMPILED_GAIN = 1.6  # over an eager step
+# What setting SOAP's bases takes at first, and refreshing them in each step, as so many updates.
+START_UPDATES, REFRESH_UPDATES = 15, 0.3
 OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
+KEPT_COPIES = 2  # of what a backward pass keeps: the recorded step's, and the eager one's that checks it
+SMALLER = "Give the model a smaller batch or a shorter context"
 
 
 def _kept_for_backward(network: Network, windows: TrainingData, batch: int) -> int:
@@ -64,36 +70,71 @@ def checked_network(step: Member, data: Trajectories) -> Network:
 
 
 def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
-    """The cost of the whole training, from setting it up and from one round at a negligible learning rate."""
+    """The cost of the whole training. Raises StepError if it cannot fit in memory."""
     model = step.model.spec
-    memory.reset_peak()
-    held = memory.resident() + real_bytes(data)
     if not model.training:
-        return Cost(0.0, held + _weight_bytes(network))
-    windows, learner = TrainingData(network, data, step.device), Learner(network, step.seed)
-    # A rate that is too high is that model's failure later, not a fault in the study.
-    learner.training = model.training.model_copy(update={"lr": 1e-9})
-    positions = min(POSITIONS, int(LARGE / model.architecture.size(model.context)))
-    batch = max(1, min(model.batch, positions // model.context))
-    on_device = _weight_bytes(network) + 2 * _kept_for_backward(network, windows, batch) * model.batch / batch
-    on_device += 4 * 3 * ROUND * model.batch * model.context * len(data.features)  # windows, inputs and noise
-    if step.device == "cpu":
-        # Normalising the split takes two copies of its observations.
-        needed = held + max(on_device, 2 * data.series["obs"].nbytes * ratio(data))
-        refuse_if_too_large("training", needed, SMALLER)
+        return Cost(0.0, memory.trimmed() + real_bytes(data))
+    windows = TrainingData(network, data, step.device)
+    affordable = int(LARGE / model.architecture.size(model.context))
+    part = min(model.batch, max(1, min(PART_POSITIONS, affordable) // model.context))
+    needed = (
+        _weight_bytes(network) + KEPT_COPIES * _kept_for_backward(network, windows, part) * model.batch / part
+    )
+    needed += 4 * 3 * ROUND * model.batch * model.context * len(data.features)  # windows, inputs and noise
+    if step.device == "cuda":
+        refuse_if_too_large(
+            "training on the GPU", needed, SMALLER, torch.cuda.get_device_properties().total_memory
+        )
     else:
-        needed, batch = BASE_BYTES + on_device, model.batch  # a GPU's time is far from proportional
-        available = torch.cuda.get_device_properties().total_memory if step.device == "cuda" else None
-        refuse_if_too_large("training on the GPU", needed, SMALLER, available)
-    now = clock(step.device)
-    began = now()
-    trainer = Trainer([learner], windows, batch)
-    ready = now()
-    next(rounds([trainer]))
-    each_step = (now() - ready) / learner.done * model.batch / batch
-    learner.finish()
+        # Normalising the split takes two copies of its observations.
+        needed = real_bytes(data) + max(needed, 2 * data.series["obs"].nbytes * data.stands_for)
+        refuse_if_too_large("training", memory.resident() + needed, SMALLER)
+    # A GPU's time is far from proportional to the batch.
+    if step.device == "cpu" and model.batch * model.context > min(POSITIONS, affordable):
+        seconds = _seconds_by_parts(network, windows, part)
+    else:
+        seconds = _seconds_by_a_round(step, network, windows)
     if not model.architecture.native:
         unpack(model, data, step.seed, pack(network, data))  # fails if training changes what is not stored
-    set_up = ready - began + SET_UP_STEPS * each_step * (1 - batch / model.batch)
-    # A stack takes about as long as one model.
-    return Cost((set_up + each_step * model.training.steps) / slots(step), needed)
+    held = BASE_BYTES if step.device == "cuda" else memory.trimmed()
+    return Cost(seconds / slots(step), held + needed)  # a stack takes about as long as one model
+
+
+def _seconds_by_a_round(step: Member, network: Network, windows: TrainingData) -> float:
+    """From setting a trainer up, and from its first round."""
+    learner, now = Learner(network, step.seed), clock(step.device)
+    # A rate that is too high is that model's failure later, not a fault in the study.
+    learner.training = learner.training.model_copy(update={"lr": 1e-9})
+    began = now()
+    trainer = Trainer([learner], windows)
+    ready = now()
+    next(rounds([trainer]))
+    each_step = (now() - ready) / max(1, learner.done)
+    learner.finish()
+    return ready - began + each_step * learner.training.steps
+
+
+@torch.enable_grad()
+def _seconds_by_parts(network: Network, windows: TrainingData, part: int) -> float:
+    """From the gradient of `part` windows of a batch, and from one update, which no batch makes longer."""
+    model, now, single = network.model, clock("cpu"), Single(network.train())
+    assert model.training
+    optimiser = Optimiser(list(single.parameters.values()), soap=model.training.optimizer == "soap")
+    x, target = windows.take(torch.zeros(1, part, dtype=torch.long))
+    for _ in range(2):  # the first has memory to claim
+        began = now()
+        gradients = torch.autograd.grad(
+            single.losses(x, target).sum(), optimiser.parameters, materialize_grads=True
+        )
+    gradient, began = (now() - began) * model.batch / part, now()
+    optimiser.update(
+        gradients, optimiser.values.new_tensor(optimiser.controls(1, lr=0, weight_decay=0, clip=0))
+    )
+    update = now() - began
+    network.eval()
+    is_compiled = model.architecture.steady("cpu") and repays_compiling(model)
+    each_step = (gradient + update) / (COMPILED_GAIN if is_compiled else 1)
+    set_up = SET_UP_STEPS * (gradient + update) if model.architecture.steady("cpu") else 0
+    if optimiser.soap:
+        set_up, each_step = set_up + START_UPDATES * update, each_step + REFRESH_UPDATES * update
+    return set_up + each_step * model.training.steps

@@ -118,16 +118,20 @@ class Network(nn.Module):
             hooks = self._hooks(read, edits, last, stop=False)
             return Output(self(windows, Pass(hooks, keep=1 if last else None)), hooks.seen)
 
-        return abridged(one_pass, obs, edit or {})
+        return abridged(self, ("run", frozenset(read), last), one_pass, obs, edit or {})
 
     def read(
         self, obs: Tensor, sites: Collection[str], edit: Mapping[str, Edit] | None = None, last: bool = False
     ) -> dict[str, Tensor]:
         """The `sites` of `run`'s output, from a pass that ends at the deepest of them."""
-        hooks = self._hooks(sites, edit or {}, last, stop=True)
-        with contextlib.suppress(AllRead):
-            self(obs, Pass(hooks, keep=1 if last else None))
-        return hooks.seen
+
+        def one_pass(windows: Tensor, edits: Mapping[str, Edit]) -> Output:
+            hooks = self._hooks(sites, edits, last, stop=True)
+            with contextlib.suppress(AllRead):
+                self(windows, Pass(hooks, keep=1 if last else None))
+            return Output(windows[:, :0], hooks.seen)
+
+        return abridged(self, ("read", frozenset(sites), last), one_pass, obs, edit or {}).sites
 
     def attention(self, obs: Tensor) -> dict[Layer, Pattern]:
         """Each attention layer's weights on these windows. It is empty unless the architecture `attends`."""
@@ -164,9 +168,17 @@ class Network(nn.Module):
         or as many as `steps` if those are more and the backbone can `extend` its forecast by its own method."""
         extend = getattr(self.core, "extend", None) if self.model.architecture.forecast() else None
         if steps <= self.horizon or extend is None:
-            return self._means(obs, Pass(keep=1))
-        out = self.encoder.apply(lambda x, run: extend(x, steps), self.encode(obs).to(self.device), PLAIN)
-        return self._decode(self.head.parameters(out))
+            return abridged(
+                self, "forecast", lambda x, _: Output(self._means(x, Pass(keep=1)), {}), obs, {}
+            ).pred
+
+        def extended(windows: Tensor, _: object) -> Output:
+            out = self.encoder.apply(
+                lambda x, run: extend(x, steps), self.encode(windows).to(self.device), PLAIN
+            )
+            return Output(self._decode(self.head.parameters(out)), {})
+
+        return abridged(self, ("extend", steps), extended, obs, {}).pred
 
     def _means(self, obs: Tensor, run: Pass) -> Tensor:
         return self._decode(self.raw(self.encode(obs, run.bias).to(self.device), run), run.bias)

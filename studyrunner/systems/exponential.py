@@ -7,6 +7,7 @@ import numpy as np
 from studyrunner.expr.functions import expm
 
 _TERMS = 6  # enough for rounding error at a norm of 2^-8
+_BLOCK = 2**15  # entries that go through the series together, so that they stay in the processor's cache
 
 
 def transition(matrices: np.ndarray) -> np.ndarray:
@@ -28,15 +29,23 @@ def _series(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     It only multiplies and adds, so a change of units changes nothing but the number of squarings. It works on
     exp(A) - I, in which a slow mode is not rounded away however many squarings a fast one needs.
     """
-    identity = np.eye(matrices.shape[-1])
+    size = matrices.shape[-1]
     norm = np.abs(np.nan_to_num(matrices, posinf=0, neginf=0)).sum(-1).max()
     squarings = max(0, int(np.frexp(norm)[1])) + 8
-    small = np.ldexp(matrices, -squarings)
+    flat, count = matrices.reshape(-1, size, size), max(1, _BLOCK // size**2)
+    series, scale = np.empty(flat.shape), np.empty(flat.shape)
+    for at in range(0, len(flat), count):
+        series[at : at + count], scale[at : at + count] = _squared(flat[at : at + count], squarings)
+    return series.reshape(matrices.shape), scale.reshape(matrices.shape)
+
+
+def _squared(matrices: np.ndarray, squarings: int) -> tuple[np.ndarray, np.ndarray]:
+    identity, small = np.eye(matrices.shape[-1]), np.ldexp(matrices, -squarings)
     change = np.zeros_like(small)
     for term in range(_TERMS, 0, -1):
         change = small @ (identity + change) / term
     scale = np.abs(change)
     for _ in range(squarings):
         change = 2 * change + change @ change
-        scale = np.maximum(scale, np.abs(change))
+        np.maximum(scale, np.abs(change), out=scale)
     return identity + change, identity + scale

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
+from studyrunner.metering import scaled
 from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
 
@@ -50,10 +51,15 @@ class Activations:
 
     def _admits(self, added: int) -> bool:
         """Whether so many more bytes fit the budget. If they do, they are counted."""
-        fits = self.size + added <= CACHE_BYTES
+        fits = self.size + added <= scaled(CACHE_BYTES)
         if fits:
             self.size += added
         return fits
+
+    @property
+    def remembered_size(self) -> int:
+        """The bytes of the results that are `remembered`."""
+        return sum(size for _, size in self._results.values())
 
     def remembered(self, key: object, size: int, compute: Callable[[], T]) -> T:
         """`compute()`, whose result takes `size` bytes, unless one of the last few calls had the same key."""
@@ -62,9 +68,7 @@ class Activations:
         if size > REMEMBERED_BYTES:
             return compute()
         results = self._results
-        while (
-            len(results) == REMEMBERED or size + sum(held for _, held in results.values()) > REMEMBERED_BYTES
-        ):
+        while len(results) == REMEMBERED or size + self.remembered_size > REMEMBERED_BYTES:
             del results[next(iter(results))]
         results[key] = compute(), size
         return results[key][0]

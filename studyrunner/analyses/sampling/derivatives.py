@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.sampling.windows import chunk_size
-from studyrunner.metering import turns
+from studyrunner.metering import repeated, scaled, turns
+from studyrunner.models.abridging import few_windows, stretched
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.network import Network
 
@@ -56,8 +57,14 @@ def _chunks(obs: Tensor) -> list[slice]:
     return [slice(at, at + size) for at in range(0, len(obs), size)]
 
 
-def _joined(chunks: Sequence[Tensor]) -> Tensor:
-    return chunks[0] if len(chunks) == 1 else torch.cat(list(chunks))
+def _by_chunks(function: Callable[[slice], list[Tensor]], obs: Tensor) -> list[Tensor]:
+    """The function's values (sample, ...) for each chunk of the windows, joined. A dry run abridges them."""
+    if (few := few_windows(obs)) < len(obs):
+        with repeated(len(obs) / few):
+            values = function(slice(few))
+        return [stretched(value, len(obs)) for value in values]
+    chunks = [function(part) for part in _chunks(obs)]
+    return chunks[0] if len(chunks) == 1 else [torch.cat(same) for same in zip(*chunks, strict=True)]
 
 
 def jacobians(
@@ -74,8 +81,10 @@ def jacobians(
         outputs = function(windows)
         return outputs if mixes is None else torch.einsum("nmo,no->nm", mixes[part], outputs)
 
-    parts = [slice(None)] if whole else _chunks(obs)
-    return _joined([_derivatives(functools.partial(mixed, part), [obs[part]], [lags])[0] for part in parts])
+    def derived(part: slice) -> list[Tensor]:
+        return _derivatives(functools.partial(mixed, part), [obs[part]], [lags])
+
+    return (derived(slice(None)) if whole else _by_chunks(derived, obs))[0]
 
 
 def last_predictions(network: Network, obs: Tensor) -> Tensor:
@@ -91,11 +100,10 @@ def linear_terms(network: Network, obs: Tensor, lags: slice = EVERY_LAG) -> Term
         return network(windows, Pass(keep=1, bias=bias, positional=positional))[:, -1]
 
     ones = obs.new_ones(len(obs), 1, 1)
-    chunks = [
-        _derivatives(frozen, [obs[part], ones[part], ones[part]], [lags, EVERY_LAG, EVERY_LAG])
-        for part in _chunks(obs)
-    ]
-    maps, bias, positional = map(_joined, zip(*chunks, strict=True))
+    maps, bias, positional = _by_chunks(
+        lambda part: _derivatives(frozen, [obs[part], ones[part], ones[part]], [lags, EVERY_LAG, EVERY_LAG]),
+        obs,
+    )
     return Terms(maps, positional.flatten(1), bias.flatten(1))
 
 
@@ -110,7 +118,7 @@ class Derivatives:
 
     def __init__(self, network: Network, obs: Tensor) -> None:
         self.network, self.obs = network, obs
-        self.run_length = max(1, self.BYTES // (obs[:, 0].nbytes * len(network.predicted)))
+        self.run_length = max(1, scaled(self.BYTES) // (obs[:, 0].nbytes * len(network.predicted)))
         self._jacobians: dict[int, Tensor] = {}
         self._terms: dict[int, Terms] = {}
 

@@ -18,6 +18,7 @@ from studyrunner.analyses.sampling.folds import FIT, TOO_FEW, folds_of
 from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
 from studyrunner.expr import Expr
+from studyrunner.metering import fixed_cost
 from studyrunner.models.network import Network
 from studyrunner.systems.trajectories import stream
 
@@ -34,6 +35,7 @@ class Fitted:
         self.algorithm, self.network = algorithm, network
 
     @functools.cached_property
+    @fixed_cost()
     def constants(self) -> dict[str, Tensor]:
         """Its constants, each (1, 1, ...), fitted to the model's predictions on the fitting fold."""
         algorithm, data, context = self.algorithm, self.algorithm.data, self.algorithm.context

@@ -27,6 +27,7 @@ from studyrunner.analyses.verdict.perturbation import (
     windows_of,
 )
 from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
+from studyrunner.metering import scaled
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
 
@@ -67,7 +68,7 @@ def _mixes(samples: Samples) -> Tensor:
     Only the sizes of Jacobians and of their differences count. Sums with random signs keep those on average
     (Hutchinson 1989), at a cost that does not grow with the number of outputs.
     """
-    count, outputs = min(len(samples), JACOBIANS), len(samples.data.predicted)
+    count, outputs = min(len(samples), scaled(JACOBIANS, least=4)), len(samples.data.predicted)
     if outputs <= MIXES:
         return torch.eye(outputs, dtype=torch.float64).expand(count, -1, -1)
     signs = samples.subject.rng("mixes").choice([-1.0, 1.0], (count, MIXES, outputs))
@@ -104,7 +105,7 @@ class Behaviour:
         def derive(windows: Tensor) -> Tensor | None:
             if not has_jacobian:
                 return None
-            return model_jacobians(network, windows[:JACOBIANS, -context:], mixes=self.mixes)
+            return model_jacobians(network, windows[: len(self.mixes), -context:], mixes=self.mixes)
 
         on, off = (last_predictions(network, windows[:, -context:]) for windows in (self.on, self.off))
         return Response(on, off, derive(self.on), derive(self.off))
@@ -120,7 +121,7 @@ class Behaviour:
         )
         with torch.no_grad():
             on, off = predict(self.on), predict(self.off)
-        return Response(on, off, derive(self.on[:JACOBIANS]), derive(self.off[:JACOBIANS]))
+        return Response(on, off, *(derive(windows[: len(self.mixes)]) for windows in (self.on, self.off)))
 
     def _from_maps(self, hypothesis: Hypothesis) -> Response:
         """Matrices for each lag predict up to a constant, which is taken from the model."""

@@ -40,6 +40,7 @@ class Budget(NamedTuple):
 FITTING = Budget(windows=1500, positions=32_000, donors=2)
 SCORING = Budget(windows=400, positions=8000, donors=1)
 FEWEST_WINDOWS = 64
+FEWEST_STEPS = 200  # of training, for a dry run to expect that a model follows any hypothesis
 
 
 class InternalEvidence:
@@ -48,13 +49,14 @@ class InternalEvidence:
     def __init__(self, samples: Samples, targets: Targets) -> None:
         self.samples, self.targets, self.encoding = samples, targets, Encoding(samples, targets)
         units = typical_steps(samples)[1]
+        self._formulas = 0  # hypotheses with one, for which a dry run has come as far as the edit
         self.pairs: list[Pairs] = []
         self.values: list[Tensor] = []
         for fold, budget in ((FIT, FITTING), (TEST, SCORING)):
             most = min(budget.windows, max(FEWEST_WINDOWS, budget.positions // samples.context))
             part = last_counted(samples, samples.folds == fold, most, samples.last)
             self.pairs.append(Pairs(part, budget.donors, units))
-            self.values.append(targets.values[(samples.folds == fold) & samples.mask[:, -1]][:most])
+            self.values.append(targets.values[(samples.folds == fold) & samples.mask[:, -1]][: len(part)])
 
     def add_to(self, candidate: Candidate) -> None:
         """Probe for the hypothesis's intermediates, then erase and swap them where they are held."""
@@ -83,13 +85,22 @@ class InternalEvidence:
         differences = (values[1][scoring.donors] - values[1][scoring.bases])[:, -scoring.edited :]
         self._interchange(candidate, list(held_at), tasks, differences)
 
+    def _could_steer(self, candidate: Candidate) -> bool:
+        """Whether its edit is worth fitting. One that could not change the verdict is left at its first guess."""
+        subject, evidence = self.samples.subject, candidate.evidence
+        if not subject.dry_run:
+            return not behaviour_says_no(evidence) and evidence.least("encoding") >= LITTLE / 2
+        # A dry run's model has learned nothing yet. It expects that one formula will hold, once training is done.
+        training = subject.network.model.training
+        will_learn = training is None or training.steps >= FEWEST_STEPS
+        self._formulas += evidence.has_formula
+        return will_learn and (not evidence.has_formula or self._formulas == 1)
+
     def _interchange(
         self, candidate: Candidate, sites: list[str], tasks: list[Task], differences: Tensor
     ) -> None:
         subject, evidence = self.samples.subject, candidate.evidence
-        # An edit that could not change the verdict is left at its first guess.
-        could_steer = not behaviour_says_no(evidence) and evidence.least("encoding") >= LITTLE / 2
-        steps = interchange.STEPS if could_steer else 0
+        steps = interchange.STEPS if self._could_steer(candidate) else 0
         edit = Interchange(subject.network, sites, tasks[0], tasks[1], steps)
         candidate.comparisons["swapped"] = swap = edit.swap()
         candidate.add({"interchange": swap.agreement, "interchange_control": edit.random_swap()})
