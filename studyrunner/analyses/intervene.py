@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -39,7 +41,7 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
 
     # The edit's values, and then its control's.
     written = [targets.under(intermediates(held_out, given), held_out) for given in (changes, {})]
-    findings = Findings(notes=targets.notes)
+    findings, editing = Findings(notes=targets.notes), functools.cache(held_out.editing)
     for hypothesis in subject.hypotheses:
         where, columns = about(hypothesis), targets.independent(hypothesis.label)
         findings.add("mse_unedited", error(held_out.pred), **where)
@@ -49,9 +51,8 @@ def analyse(subject: Subject, options: Intervene) -> Findings:
             continue
         probes, explained = reverse.probes(columns)
         site, probe = sites[explained.site], probes[explained.site]
-        preds = [
-            held_out.predict({site: replacement(probe(y[..., columns]), held_out.complete)}) for y in written
-        ]
+        predict = editing(site)
+        preds = [predict(replacement(probe(y[..., columns]), held_out.complete)) for y in written]
         findings.add("mse", error(preds[0]), **where)
         findings.add("mse_control", error(preds[1]), **where)
         title = hypothesis.label if len(subject.hypotheses) > 1 else ""

@@ -36,12 +36,13 @@ def analyse(subject: Subject, options: Subspace) -> Findings:
     variances = (scoring @ axes).var(0)
     held_out, findings = samples.only(TEST), Findings(notes=targets.notes)
     spread = held_out.target[held_out.mask].var(0, correction=0).mean()
+    predict = held_out.editing(site)
     for k in range(1, count + 1):
 
         def project(part: slice, value: Tensor, kept: Tensor = axes[:, :k]) -> Tensor:
             return mean + (value - mean) @ kept @ kept.T
 
-        pred = held_out.predict({site: project})
+        pred = predict(project)
         score = (
             held_out.reduce(options.score, held_out.scope_with(pred))
             if options.score

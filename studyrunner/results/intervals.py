@@ -136,11 +136,38 @@ def median_band(
     present, owner = np.unique(trajectories, return_inverse=True)
     if (count := len(present)) < 2:
         return middle, middle * np.nan, middle * np.nan
-    copies = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
-    medians = [np.median(np.repeat(values, drawn[owner], 0), 0) for drawn in copies]
+    copies = _bootstrap_copies(count, resamples)[owner]
+    medians = _weighted_medians(values.reshape(len(values), -1), copies).reshape(resamples, *values.shape[1:])
     tail = statistics.NormalDist().cdf(-math.sqrt(count / (count - 1)) * t_quantile(count - 1))
     low, high = np.quantile(medians, [tail, 1 - tail], axis=0)
     return middle, low, high
+
+
+@functools.lru_cache(1)  # a figure's bands mostly share their trajectories
+def _bootstrap_copies(count: int, resamples: int) -> np.ndarray:
+    """How often each resample holds each of `count` things: (thing, resample)."""
+    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples).T.astype(np.int32)
+
+
+def _weighted_medians(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The medians (resample, column) of `values` (sample, column), each taken so many `copies` (sample, resample)
+    times. One sort serves all resamples: each counts its copies along it, up to the middle."""
+    order, total = values.argsort(0), copies.sum(0)
+    width = max(1, round(math.sqrt(len(values))))
+    order = np.pad(order, ((0, -len(order) % width), (0, 0)), constant_values=len(values))
+    copies = np.pad(copies, ((0, 1), (0, 0)))  # of the sample that fills the last stretch
+    resample, medians = np.arange(len(total)), np.empty((len(total), values.shape[1]))
+    middles = np.stack([(total - 1) // 2, total // 2])  # the same place, or its two neighbours
+    for column, ranked in enumerate(order.T):
+        # The stretch of the order that holds the middle is found first, and then the place within it.
+        stretches = copies[ranked].reshape(-1, width, len(total))
+        sums = stretches.sum(1, dtype=copies.dtype)
+        ends = sums.cumsum(0)
+        stretch = (ends <= middles[:, None]).sum(1)
+        left = middles - (ends - sums)[stretch, resample]
+        place = (stretches[stretch, :, resample].cumsum(2) <= left[..., None]).sum(2)
+        medians[:, column] = values[ranked[stretch * width + place], column].mean(0)
+    return np.where(np.isnan(values).any(0), np.nan, medians)
 
 
 def correlation(x: np.ndarray, y: np.ndarray) -> float:

@@ -107,6 +107,10 @@ class Analysis(Plugin):
         """With the defaults filled in that depend on its models, or on the trajectories' length."""
         return self
 
+    def steps_ahead(self) -> int:
+        """How many steps the model predicts after each window."""
+        return 1
+
     def split_names(self) -> Sequence[str]:
         """The splits that it scores on."""
         return [self.split]

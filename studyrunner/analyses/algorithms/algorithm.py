@@ -65,6 +65,7 @@ class Algorithm:
         self.drawn = drawn_arguments(data.system, data.split)  # the names behind parameters()
         self._observed = {"obs", *(expr.text for expr in data.system.observed)}
         self._system = data.system.definitions(data.split)
+        self._observations_suffice = False  # until that has been checked
         self._spans: dict[tuple[str, bool], StepSpan] = {}
         # Counts of steps are the same for all samples, so any one sample tells them.
         self._one_sample = data.scope(np.zeros(1, int), np.zeros((1, 1), int))
@@ -217,7 +218,7 @@ class Algorithm:
 
     def require_observations_suffice(self) -> None:
         """Refuse a prediction that needs more of the trajectory than its parameters, inputs and past observations."""
-        if self.predicts is None:
+        if self.predicts is None or self._observations_suffice:
             return
         known = {*self.data.constants, *self.data.system.inputs, "t", "step"}
         if hidden := sorted(self.unseen([self.predicts]) - known):
@@ -227,6 +228,7 @@ class Algorithm:
             )
         if self.span(self.predicts.tree).ahead > 0:
             raise StepError("this uses next, so it cannot run on observations alone", self.predicts.text)
+        self._observations_suffice = True
 
 
 def _rewritten(expr: Expr, rewrite: Callable[[Node], Node]) -> Expr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -101,11 +102,13 @@ def analyse(subject: Subject, options: Criteria) -> Findings:
     combined = reverse.probes(targets.independent(*spans))[1]
     scored = samples if options.protocol == "published" else samples.only(TEST)
 
+    editing = functools.cache(scored.editing)
+
     def error(pred: Tensor) -> float:
         return scored.average(scored.error(pred))
 
     def error_with(site: str, values: Tensor) -> float:
-        return error(scored.predict({site: replacement(values, scored.complete)}))
+        return error(editing(site)(replacement(values, scored.complete)))
 
     findings.add("model_mse", scored.settled(scored.error(scored.pred)))
     findings.add("model_explained_combined", combined.score, CONSTANT_REASON)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from studyrunner.analyses.sampling.derivatives import Derivatives, model_jacobians
-from studyrunner.analyses.sampling.edits import SampleEdit, predictions
+from studyrunner.analyses.sampling.edits import Resumed, SampleEdit, can_resume, predictions
 from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.folds import FIT, TOO_FEW
 from studyrunner.analyses.sampling.inputs import AnalysisInputs
@@ -177,6 +177,12 @@ class Samples(Windows):
     def predict(self, edits: Mapping[str, SampleEdit] | None = None, obs: Tensor | None = None) -> Tensor:
         """Its predictions (sample, position, output) with sites edited, or from other inputs."""
         return predictions(self.subject.network, self, edits or {}, self.obs if obs is None else obs)
+
+    def editing(self, site: str) -> Callable[[SampleEdit], Tensor]:
+        """What gives `predict({site: edit})` for an edit, faster where it is called for many."""
+        if can_resume(self.subject.network, site):
+            return Resumed(self.subject.network, self, site)
+        return lambda edit: self.predict({site: edit})
 
     @functools.cached_property
     def derivatives(self) -> Derivatives:

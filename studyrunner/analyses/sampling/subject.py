@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,9 +21,11 @@ from studyrunner.systems.trajectories import Trajectories
 # Limits on the default number of windows, which long or wide ones would otherwise make too costly.
 POINTS = 64_000  # windows times positions, where all positions count
 VALUES = 4_096_000  # windows times context times features
+FORWARD_POSITIONS = 4_096_000  # windows times context times the passes of a rollout
 BACKWARD_POSITIONS = 400_000  # windows times context times outputs, as each output takes a backward pass
+LONG = 512  # positions of a context, at which attention makes each cost about twice as much
 MATRIX_ENTRIES = 16_000_000  # windows times outputs times features: the derivatives at one lag
-FEWEST, FEWEST_WITH_DERIVATIVES = 200, 100
+FEWEST, FEWEST_OF_MANY_PASSES = 200, 100
 
 
 def about(hypothesis: Variant[Hypothesis]) -> Where:
@@ -42,10 +45,12 @@ class Subject(AnalysisInputs):
         if options.position_for(self.network.model) == "all":
             affordable = min(affordable, POINTS // context)
         count = min(options.windows, max(FEWEST, affordable))
-        if "gradient" not in options.requirements():
-            return count
-        affordable = min(BACKWARD_POSITIONS // (context * outputs), MATRIX_ENTRIES // (outputs * features))
-        return min(count, max(FEWEST_WITH_DERIVATIVES, affordable))
+        passes = math.ceil(options.steps_ahead() / self.network.horizon)
+        affordable = FORWARD_POSITIONS // (context * passes)
+        if "gradient" in options.requirements():
+            cost = context * outputs * math.ceil(context / LONG)
+            affordable = min(BACKWARD_POSITIONS // cost, MATRIX_ENTRIES // (outputs * features))
+        return min(count, max(FEWEST_OF_MANY_PASSES, affordable))
 
     def samples(
         self, options: Analysis, split: str | None = None, context: int | None = None, ahead: int = 0

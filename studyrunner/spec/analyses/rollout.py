@@ -85,6 +85,11 @@ class Rollout(Analysis, name="rollout"):
             history = max(1, min(history, length - steps))
         return self.model_copy(update={"history": history, "steps": steps})
 
+    def steps_ahead(self) -> int:
+        """Those of a rollout."""
+        assert self.steps
+        return self.steps
+
     def objections(self, model: Model, system: System) -> Iterator[Invalid]:
         """Also that the trajectories, or the history, are too short."""
         yield from super().objections(model, system)
