@@ -6,15 +6,18 @@ from dataclasses import replace
 
 import torch
 
+from studyrunner.analyses.sampling.fitted import Fitted
 from studyrunner.analyses.sampling.subject import Subject
 from studyrunner.errors import StepError
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analysis import Analysis
 from studyrunner.spec.fields import Spec
-from studyrunner.spec.hypotheses import Hypothesis
+from studyrunner.spec.hypotheses import Hypothesis, recalls_training
 
 TRIED = 200  # windows
 FINITE = 0.99  # the share of them on which a prediction must be a number
+MOST_RECALLED = 32  # features
+MOST_HELD = 64_000_000  # numbers in the memory and the intermediates, over all positions of the windows
 
 
 def analyse_what_applies(subject: Subject, options: Analysis) -> tuple[Subject, Findings]:
@@ -59,6 +62,19 @@ def _texts(*specs: Spec) -> set[str]:
     return names | {expr.text for spec in specs for _, expr in spec.expressions()}
 
 
+def _excess(subject: Subject, options: Analysis, fitted: Fitted) -> str | None:
+    """What makes the hypothesis too costly for data so wide; None if nothing does."""
+    data, context = fitted.algorithm.data, fitted.algorithm.context
+    features = sum(data.widths)
+    calls = (node for _, expr in fitted.algorithm.hypothesis.expressions() for node in expr.tree.walk())
+    if features > MOST_RECALLED and any(node.value == "recall" and recalls_training(node) for node in calls):
+        return f"a search of the training split takes too long with over {MOST_RECALLED} features"
+    positions = context * subject.window_count(options, data, context)
+    if (held := fitted.values_in_a_step()) * positions > MOST_HELD:
+        return f"it holds {held:,} numbers at each step, which would take gigabytes"
+    return None
+
+
 def _obstacle(subject: Subject, options: Analysis, hypothesis: Hypothesis) -> str | None:
     """Why the hypothesis cannot run on a few of the analysis's windows; None if it can."""
     plain = Analysis.model_construct(
@@ -67,6 +83,8 @@ def _obstacle(subject: Subject, options: Analysis, hypothesis: Hypothesis) -> st
     samples = replace(subject, hypotheses=[]).samples(plain)
     try:
         with torch.no_grad():
+            if excess := _excess(subject, options, samples.fitted(hypothesis)):
+                return f"{excess}; name it under hypotheses to run it anyway"
             prediction = samples.fitted(hypothesis).on_data(samples).prediction
     except StepError as error:
         return error.message

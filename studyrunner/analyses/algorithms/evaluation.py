@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,11 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.algorithms.affine import run_affine
 from studyrunner.analyses.algorithms.algorithm import Algorithm, widest
 from studyrunner.analyses.algorithms.equations import DifferentiableEquations, unpacked
 from studyrunner.analyses.algorithms.memory import Recursion
 from studyrunner.analyses.algorithms.recall import TrainingSteps, recall_in_window
 from studyrunner.analyses.algorithms.stretches import Stretches, moved
+from studyrunner.analyses.statistics.moments import deviation
 from studyrunner.errors import StepError
 from studyrunner.expr import Expr, Node, Scope
 from studyrunner.expr.functions import describe, entries
@@ -25,6 +28,8 @@ from studyrunner.spec.hypotheses import recalls_training
 from studyrunner.systems.trajectories import stream
 
 CHUNK = 2**16  # training steps that are evaluated at once
+KEPT_SPLITS, KEPT_VALUES = 4, 500_000  # how many sorted training splits are kept, and of what size at most
+_MERGED: dict[bytes, tuple[TrainingSteps, torch.Size]] = {}
 
 
 class Evaluation:
@@ -103,7 +108,8 @@ class Evaluation:
     def memory(self) -> dict[str, Tensor]:
         """The memory as (sample, 1 + step of the model's window, ...), beginning with its start."""
         given = {name: _taken(value, self.seen) for name, value in self.given.items()}
-        return Recursion(self.algorithm, self.at(self.seen), len(self.seen), self.start, given).run()
+        recursion = Recursion(self.algorithm, self.at(self.seen), len(self.seen), self.start, given)
+        return run_affine(recursion) or recursion.run()
 
 
 def _taken(value: Tensor, positions: range) -> Tensor:
@@ -196,11 +202,7 @@ class _Positions(Scope):
         if call not in held:
             if call.value == "recall":
                 most = self._most_steps(call.args[4]) if call.args[4:] else None
-                keys, values = _training_values(self.algorithm, call.args[:2], None)
-                held[call] = (
-                    TrainingSteps(keys.reshape(len(keys), -1), values.reshape(len(keys), -1), most),
-                    values.shape[1:],
-                )
+                held[call] = _training_steps(self.algorithm, call, most)
             else:
                 (values,) = _training_values(self.algorithm, call.args, CHUNK)
                 held[call] = (values.mean(0) if call.value == "train_mean" else _spread(values))[None, None]
@@ -212,10 +214,31 @@ class _Positions(Scope):
         return int(most)
 
 
+def _training_steps(algorithm: Algorithm, call: Node, most: int | None) -> tuple[TrainingSteps, torch.Size]:
+    """What a `recall` from the training split searches, and the shape of one value.
+
+    Sorting a large split takes longer than all searches of it. Once merged it is small, and so the last few are
+    kept for the next seeds and models that this process analyses.
+    """
+    train = algorithm.train
+    digest = hashlib.sha1(repr((algorithm.local, call, most, train.system, train.split)).encode())
+    for array in train.arrays().values():
+        digest.update(np.ascontiguousarray(array).data)
+    if found := _MERGED.get(digest.digest()):
+        return found
+    keys, values = _training_values(algorithm, call.args[:2], None)
+    steps = TrainingSteps(keys.reshape(len(keys), -1), values.reshape(len(keys), -1), most)
+    if steps.keys.numel() + steps.values.numel() <= KEPT_VALUES:
+        if len(_MERGED) == KEPT_SPLITS:
+            del _MERGED[next(iter(_MERGED))]
+        _MERGED[digest.digest()] = steps, values.shape[1:]
+    return steps, values.shape[1:]
+
+
 def _spread(values: Tensor) -> Tensor:
     """Each entry's standard deviation, or 1 where it is constant, so that dividing by it is safe."""
-    deviation = values.std(0, correction=0)
-    return torch.where(deviation > 1e-13 * values.mean(0).abs(), deviation, 1)
+    spread = deviation(values)
+    return torch.where(spread > 1e-13 * values.mean(0).abs(), spread, 1)
 
 
 def _training_values(algorithm: Algorithm, nodes: Sequence[Node], most: int | None) -> list[Tensor]:

@@ -12,11 +12,14 @@ from torch import Tensor
 from studyrunner.analyses.algorithms.algorithm import Algorithm
 from studyrunner.analyses.algorithms.evaluation import Evaluation
 from studyrunner.analyses.algorithms.stretches import Stretches
+from studyrunner.analyses.statistics.sketch import random_mixes
 from studyrunner.errors import StepError
 from studyrunner.metering import turns
+from studyrunner.systems.trajectories import stream
 
 MAX_CONSTANTS = 2000
 MAX_ITERATIONS = 40
+MOST_EXACT = 32  # outputs, up to which the curvature is exact
 SEARCHES, MOST_SEARCHED, SEARCH_STEPS = 3, 8, 30  # rounds, constants in each, and steps for each
 HUBER = 3  # a miss of more than this many times the median counts by its size, not by its square
 EXACT = 1e-13  # a miss, in deviations of the output, that is only rounding
@@ -156,18 +159,35 @@ def _huber(sizes: Tensor, bend: Tensor) -> float:
 def _normal_equations(
     misses: Tensor, copies: Tensor, counted: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """J'WJ and J'Wr, for the misses r, their Jacobian J by the constants, and the samples' weights W."""
-    count = copies.shape[1]
+    """J'WJ and J'Wr, for the misses r, their Jacobian J by the constants, and the samples' weights W.
+
+    Each output takes a backward pass. Of many outputs, J'WJ is estimated from a few sums with random signs. J'Wr
+    stays exact, and so does the minimum.
+    """
+    count, outputs = copies.shape[1], misses.shape[1]
     curvature, slope = copies.new_zeros(count, count), copies.new_zeros(count)
-    with torch.enable_grad():
-        totals = misses.sum(0).unbind()
-    for output in turns(range(len(totals) if misses.requires_grad else 0)):
-        (jacobian,) = torch.autograd.grad(totals[output], copies, retain_graph=True, materialize_grads=True)
-        jacobian = jacobian[counted].nan_to_num(0, 0, 0)
+    if not misses.requires_grad:
+        return curvature, slope
+
+    def rows_of(mix: Tensor) -> Tensor:
+        """The derivatives (sample, constant) of each sample's misses, summed by `mix` (sample or 1, output)."""
+        with torch.enable_grad():
+            total = (misses * mix).sum()
+        (jacobian,) = torch.autograd.grad(total, copies, retain_graph=True, materialize_grads=True)
+        return jacobian[counted].nan_to_num(0, 0, 0)
+
+    is_sketched = outputs > MOST_EXACT
+    mixes = torch.eye(outputs, dtype=misses.dtype)[:, None]
+    if is_sketched:
+        mixes = random_mixes(stream("curvature"), len(misses), outputs).transpose(0, 1)
+        slope = weights @ rows_of(misses.detach())
+    for index in turns(range(len(mixes))):
+        jacobian = rows_of(mixes[index])
         used = jacobian.any(0).nonzero()[:, 0]  # a row of a matrix often bears on one output alone
         weighted = jacobian[:, used].T * weights
         curvature[used[:, None], used] += weighted @ jacobian[:, used]
-        slope[used] += weighted @ misses[:, output].detach()
+        if not is_sketched:
+            slope[used] += weighted @ misses[:, index].detach()
     return curvature, slope
 
 

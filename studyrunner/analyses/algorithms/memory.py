@@ -55,11 +55,19 @@ class Recursion:
             self._steps[position] = _Step(self, position)
         return self._steps[position]
 
+    def remembers(self, node: Node) -> bool:
+        """Whether a part depends on the memory."""
+        return any(part.kind == "name" and part.value in self._remembering for part in node.walk())
+
+    @property
+    def imposes_memory(self) -> bool:
+        """Whether any of the `given` names depends on the memory."""
+        return not self._remembering.isdisjoint(self.given)
+
     def memoryless(self, node: Node) -> tuple[Tensor, ...] | None:
         """A part's value at each step, or None if it depends on the memory."""
         if id(node) not in self._memoryless:
-            remembers = any(part.kind == "name" and part.value in self._remembering for part in node.walk())
-            self._memoryless[id(node)] = None if remembers else self.window.evaluate(node).split(1, 1)
+            self._memoryless[id(node)] = None if self.remembers(node) else self.window.evaluate(node).split(1, 1)
         return self._memoryless[id(node)]
 
 

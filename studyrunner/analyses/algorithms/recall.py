@@ -18,6 +18,7 @@ from studyrunner.errors import StepError
 
 BLOCK = 2**18  # pairs of a query and a key in one operation, so that it stays in the processor's cache
 WINDOW_BLOCK = 2**22  # the same within windows
+MANY_QUERIES = 128  # in one window
 LEAF = 128  # training steps that share a bounding box
 GROUP = 64  # neighbouring queries that share their candidates
 NEGLIGIBLE = 30  # a step whose weight is below exp(-30) of the nearest one's is left out
@@ -37,6 +38,8 @@ def recall_in_window(queries: Tensor, keys: Tensor, values: Tensor, width: Tenso
     recall; a query that has none gives 0.
     """
     nearest, anything = takes_nearest(width), known.any(1)[:, None]
+    if len(known) > MANY_QUERIES and not nearest:
+        return _recall_by_products(queries, keys, values, width, known)
 
     def recalled(queries: Tensor, keys: Tensor, values: Tensor, width: Tensor) -> Tensor:
         differences = (queries[:, :, None] - keys[:, None]) / (1 if nearest else width[:, :, None])
@@ -48,6 +51,23 @@ def recall_in_window(queries: Tensor, keys: Tensor, values: Tensor, width: Tenso
     size = max(1, WINDOW_BLOCK // (known.numel() * keys.shape[2]))
     parts = zip(*(part.split(size) for part in (queries, keys, values, width)), strict=True)
     return torch.cat([recalled(*part) for part in parts])
+
+
+def _recall_by_products(queries: Tensor, keys: Tensor, values: Tensor, width: Tensor, known: Tensor) -> Tensor:
+    """`recall_in_window` in long windows. With the square multiplied out, the log weights are one product of
+    matrices; and a block of queries skips the steps that none of them knows."""
+    centre = keys.detach().mean(1, keepdim=True)  # about which the least cancels
+    keys, precision = keys - centre, width**-2
+    coefficients = torch.cat([(queries - centre) * precision, -0.5 * precision], 2)
+    powers, blocks = torch.cat([keys, keys.square()], 2), []
+    for own, allowed in zip(coefficients.split(MANY_QUERIES, 1), known.split(MANY_QUERIES), strict=True):
+        anything = allowed.any(1)[:, None]
+        steps = 1 + int((allowed.any(0) * torch.arange(known.shape[1])).max())
+        mask = torch.where(~allowed[:, :steps] & anything, -torch.inf, 0).to(own)
+        size = max(1, BLOCK // mask.numel())
+        parts = zip(*(part.split(size) for part in (own, powers[:, :steps], values[:, :steps])), strict=True)
+        blocks.append(torch.cat([torch.baddbmm(mask, c, p.mT).softmax(2) @ v for c, p, v in parts]) * anything)
+    return torch.cat(blocks, 1)
 
 
 class TrainingSteps:

@@ -17,12 +17,13 @@ from studyrunner.analyses.sampling.derivatives import jacobians, last_prediction
 from studyrunner.analyses.sampling.folds import FIT, TOO_FEW, folds_of
 from studyrunner.analyses.sampling.windows import Windows
 from studyrunner.errors import StepError
-from studyrunner.expr import Expr
+from studyrunner.expr import Expr, parse
 from studyrunner.metering import fixed_cost
 from studyrunner.models.network import Network
 from studyrunner.systems.trajectories import stream
 
-WINDOWS = 400  # to fit on
+WINDOWS = (100, 400)  # to fit on, at long and at short contexts
+POSITIONS = 64_000  # windows times their length, between those two
 MISSES_PER_CONSTANT = 30  # at least, which may take more windows
 NUDGE = 0.1  # of a typical step in each feature
 NUDGED_WEIGHT = 0.01
@@ -48,7 +49,8 @@ class Fitted:
         if not len(fold):
             raise StepError(TOO_FEW)
         unknowns = sum(guess.numel() for guess in first_guesses(algorithm).values())
-        count = min(len(fold), max(WINDOWS, MISSES_PER_CONSTANT * unknowns // len(data.predicted)))
+        affordable = int(np.clip(POSITIONS // length, *WINDOWS))
+        count = min(len(fold), max(affordable, MISSES_PER_CONSTANT * unknowns // len(data.predicted)))
         rng = stream(data.system.seed, "constants")
         chosen = np.resize(rng.choice(fold, count, replace=False), count + count // 4)
         rows, starts = rows[chosen], starts[chosen]
@@ -62,6 +64,15 @@ class Fitted:
         with torch.no_grad():
             targets = last_predictions(self.network, obs[:, -context:])
             return fit_constants(algorithm, Stretches(data, rows, starts, length, obs), targets, weights)
+
+    def values_in_a_step(self) -> int:
+        """How many numbers its memory and its intermediates hold at one step of one window."""
+        algorithm, data = self.algorithm, self.algorithm.data
+        rows, starts = (part[:1] for part in data.runs(algorithm.context))
+        windows = Stretches(data, rows, starts, algorithm.context)
+        values = Evaluation(algorithm, windows, first_guesses(algorithm), last=True)
+        names = {*algorithm.start, *algorithm.hypothesis.intermediates}
+        return sum(values(parse(name)).numel() for name in names)
 
     def on_observations(
         self,

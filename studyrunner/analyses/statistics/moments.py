@@ -102,6 +102,11 @@ def _varies(variance: Tensor, mean: Tensor, from_origin: Tensor) -> Tensor:
     return variance > (CONSTANT * mean).square() + 1e-14 * from_origin.square()
 
 
+def deviation(values: Tensor) -> Tensor:
+    """Each column's standard deviation. It is `values.std(0, correction=0)`, which takes ten times as long."""
+    return (values - values.mean(0)).square().mean(0).sqrt()
+
+
 def moment_bytes(features: int, columns: int) -> int:
     """What the sums for one position take: float64 matrices for each fold."""
     return 3 * 8 * features * (features + columns)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments, moment_bytes
+from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments, deviation, moment_bytes
 from studyrunner.analyses.statistics.ridge import (
     HELD_OUT,
     STRENGTHS,
@@ -94,10 +94,8 @@ class Targets:
         counted = self.samples.full(value)[self.samples.mask]
         if not counted.isfinite().all():
             raise StepError(f"{name} is not finite in some samples; leave those out with where", name)
-        mean = counted.mean(0)
-        spread = (counted - mean).square_().mean(0).sqrt()
         # An entry that should be zero is off by the rounding error of the others.
-        varying = spread > CONSTANT * mean.abs() + 1e-14 * counted.abs().max()
+        varying = deviation(counted) > CONSTANT * counted.mean(0).abs() + 1e-14 * counted.abs().max()
         if not varying.all():
             shape = value.shape[2:]
             places = (

@@ -17,6 +17,7 @@ from studyrunner.analyses.sampling.derivatives import jacobians, last_prediction
 from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
+from studyrunner.analyses.statistics.sketch import MIXES, random_mixes
 from studyrunner.analyses.verdict.agreement import Match, compare_changes, size
 from studyrunner.analyses.verdict.perturbation import (
     last_counted,
@@ -34,7 +35,6 @@ from studyrunner.spec.variants import Variant
 WINDOWS = (300, 1000)  # at long and at short contexts
 POSITIONS = 24_000  # windows times context, between those two
 JACOBIANS = 150  # windows
-MIXES = 16  # of the outputs, which stand in for them in a Jacobian if there are more
 FILTER_LAGS = 8
 # The scale of the response to perturbed inputs is widened to so many times the miss on the data, up to a factor.
 ROUGHNESS, MOST_WIDENED = 10, 3
@@ -65,14 +65,12 @@ class BehaviouralEvidence:
 def _mixes(samples: Samples) -> Tensor:
     """The sums of outputs (sample, mix, output) whose derivatives are compared: each output by itself, if they are few.
 
-    Only the sizes of Jacobians and of their differences count. Sums with random signs keep those on average
-    (Hutchinson 1989), at a cost that does not grow with the number of outputs.
+    Only the sizes of Jacobians and of their differences count, and random sums keep those.
     """
     count, outputs = min(len(samples), scaled(JACOBIANS, least=4)), len(samples.data.predicted)
     if outputs <= MIXES:
         return torch.eye(outputs, dtype=torch.float64).expand(count, -1, -1)
-    signs = samples.subject.rng("mixes").choice([-1.0, 1.0], (count, MIXES, outputs))
-    return torch.from_numpy(signs) / math.sqrt(MIXES)
+    return random_mixes(samples.subject.rng("mixes"), count, outputs)
 
 
 class Behaviour:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from studyrunner.analyses.statistics.moments import deviation
 from studyrunner.analyses.statistics.probes import recent_inputs
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.projection import centred_rows, regress
@@ -41,7 +42,7 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
     """
     inputs = centred_rows(recent_inputs(pairs.samples, lags)[:, -pairs.scored :])
     y = centred_rows(targets)
-    y = y / y.std(0, correction=0).clamp(min=1e-150)
+    y = y / deviation(y).clamp(min=1e-150)
     beyond = y - inputs @ regress(inputs, y, ridge=1e-12)
     beyond = beyond[:, beyond.var(0, correction=0) > LINEAR]
     network = pairs.samples.subject.network
@@ -54,7 +55,7 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
         from_inputs = regress(inputs, rows, ridge=1e-12)
         rest = rows - inputs @ from_inputs
         # What is left of a site that is linear in the inputs is rounding error, which must not be magnified.
-        rest = rest * (rest.std(0, correction=0) > 1e-4 * rows.std(0, correction=0))
+        rest = rest * (deviation(rest) > 1e-4 * deviation(rows))
         read = regress(rest, beyond, ridge=1e-3)
         r2 = 1 - (beyond - rest @ read).var(0) / beyond.var(0)
         found[site] = Carrier(from_inputs, read, regress(rest @ read, rest), r2)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from studyrunner.analyses.statistics.moments import deviation
 from studyrunner.models.hooks import Edit
 
 COMPONENTS = 128  # of a site, at most
@@ -57,7 +58,7 @@ def centred_rows(values: Tensor) -> Tensor:
 
 def regress(x: Tensor, y: Tensor, ridge: float = 1e-6) -> Tensor:
     """The weights (column of x, column of y) of ridge regression on centred rows, at any scale of x."""
-    scale = x.std(0, correction=0).clamp(min=1e-150)
+    scale = deviation(x).clamp(min=1e-150)
     z = x / scale
     gram = z.T @ z / len(z) + ridge * torch.eye(z.shape[1], dtype=z.dtype)
     return torch.linalg.solve(gram, z.T @ y / len(z)) / scale[:, None]
@@ -69,9 +70,9 @@ def _whitening(rows: Tensor) -> tuple[Tensor, Tensor]:
     Dormant directions are left out. An edit along one could steer the output by a path that the model
     itself never takes (Makelov et al. 2023).
     """
-    deviation = rows.std(0, correction=0)
-    varying = deviation[deviation > 1e-6 * deviation.max()]
-    unit = deviation.clamp(min=0.3 * float(varying.median()) if len(varying) else 1.0)
+    spread = deviation(rows)
+    varying = spread[spread > 1e-6 * spread.max()]
+    unit = spread.clamp(min=0.3 * float(varying.median()) if len(varying) else 1.0)
     variances, axes = torch.linalg.eigh((rows / unit).T @ (rows / unit) / len(rows))
     keep = (variances >= DORMANT * variances.mean()).nonzero()[-COMPONENTS:, 0]
     lengths = (variances[keep] + SHRINKAGE * variances.mean()).sqrt().clamp(min=1e-30)
