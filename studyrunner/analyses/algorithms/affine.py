@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.algorithms.memory import Recursion
+from studyrunner.errors import StepError
 from studyrunner.expr import Node, parse
 from studyrunner.expr.functions import OPERATORS, align
 
@@ -34,7 +35,7 @@ def run_affine(recursion: Recursion) -> dict[str, Tensor] | None:
     try:
         forms = {name: _form(recursion, name, recursion.algorithm.local[name].tree) for name in recursion.start}
         return {name: _summed(recursion, name, form) for name, form in forms.items()}
-    except _NotAffine:
+    except (_NotAffine, StepError):  # the plain path says what is wrong, and where
         return None
 
 
@@ -69,5 +70,5 @@ def _summed(recursion: Recursion, name: str, form: _Affine) -> Tensor:
     for own_slope, own_offset in zip(*by_step, strict=True):
         values.append(torch.addcmul(own_offset, own_slope, values[-1]))
     if start.ndim > 2 and values[-1].shape[2:] != start.shape[2:]:
-        raise _NotAffine  # the plain path says what is wrong
+        raise _NotAffine
     return torch.cat(torch.broadcast_tensors(*values), 1)

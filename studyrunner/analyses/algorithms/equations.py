@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +19,9 @@ from studyrunner.systems.trajectories import Trajectories
 
 TOLERANCE = 1e-7  # for a step's estimated error, in deviations of each entry; the true one is far smaller
 MOST_STEPS = 64  # of the integrator, between two points
-MOST_SHOTS = 30  # at the velocity that joins two positions
+MOST_SHOTS, MOST_NEWTON_SHOTS = 30, 8  # at the velocity that joins two positions
+FEW_VELOCITIES = 6  # for Newton's method, whose every shot runs once more for each
+NUDGE_OF_VELOCITY = 1e-6  # of its deviation, for those runs
 USELESS = 1e-3  # an error in the same unit, beyond which a result is given up as not a number
 NUDGE = 1e-4  # of dt, for the derivative of the rate
 
@@ -146,19 +149,73 @@ class DifferentiableEquations:
 
     def _shot(self, state: Tensor, before: Tensor) -> Tensor:
         """The state with the hidden velocities that, run backwards for a step, lead to the observation `before`."""
-        wanted = self._observed(before)
+        places = unpacked(torch.arange(state.shape[2])[None, None], self.shapes)
+        hidden = torch.cat([places[velocity].flatten() for velocity in self.velocities])
+        if len(hidden) <= FEW_VELOCITIES:
+            state, miss = self._by_newton(state, before, hidden)
+        else:
+            state, miss = self._by_repetition(state, before, hidden)
+        return torch.where(miss > USELESS, torch.nan, state)
+
+    def _shortfall(self, state: Tensor, before: Tensor) -> Tensor:
+        """The change in the hidden velocities (sample, time, entry) that would lead back to `before`, were no force acting."""
+        reached, wanted = self._parts(self._advanced(state, -self.dt)), self._observed(before)
+        gaps = (entries(torch, reached[position]) - wanted[position] for position in self.velocities.values())
+        return entries(torch, *gaps) / self.dt[..., None]
+
+    def _miss(self, change: Tensor, hidden: Tensor) -> Tensor:
+        return (change.detach() / self.unit[hidden]).abs().amax(2, keepdim=True)
+
+    def _by_repetition(self, state: Tensor, before: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The state after its `hidden` entries have made up their shortfall again and again, and its last miss."""
         for _ in range(MOST_SHOTS):
-            reached = self._parts(self._advanced(state, -self.dt))
-            changes = {name: torch.zeros_like(part) for name, part in reached.items()}
-            for velocity, position in self.velocities.items():
-                changes[velocity] = (entries(torch, reached[position]) - wanted[position]) / self.dt[
-                    ..., None
-                ]
-            change = entries(torch, *changes.values())
-            state, miss = state + change, (change.detach() / self.unit).abs().amax(2, keepdim=True)
+            change = self._shortfall(state, before)
+            state, miss = _moved(state, hidden, change), self._miss(change, hidden)
             if not (miss > 10 * TOLERANCE).any():
                 break
-        return torch.where(miss > USELESS, torch.nan, state)
+        return state, miss
+
+    def _by_newton(self, state: Tensor, before: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The same in far fewer shots where forces are strong. Only a last step from the solution carries a
+        gradient, which is then that of the implicit function theorem."""
+        count = len(hidden)
+        nudges = NUDGE_OF_VELOCITY * torch.cat([torch.zeros(1, count), torch.eye(count)]) * self.unit[hidden]
+        samples = max(len(value) for value in (state, self.dt, self.t, *self.fixed.values()))
+        side_by_side = self._repeated(count + 1)
+        with torch.no_grad():
+            solved = state.expand(samples, -1, -1)
+            earlier = before.expand(samples, -1, -1).repeat(count + 1, 1, 1)
+            for _ in range(MOST_NEWTON_SHOTS):
+                tried = torch.cat([_moved(solved, hidden, nudge) for nudge in nudges])
+                shortfalls = side_by_side._shortfall(tried, earlier).unflatten(0, (count + 1, samples))
+                slopes = (shortfalls[0] - shortfalls[1:]).permute(1, 2, 3, 0) / nudges.sum(0)
+                inverse = torch.linalg.inv_ex(slopes).inverse
+                change = (inverse @ shortfalls[0, ..., None])[..., 0]
+                solved, miss = _moved(solved, hidden, change), self._miss(change, hidden)
+                if not (miss > math.sqrt(TOLERANCE) / 10).any():  # what is left is about its square
+                    break
+        is_hidden = torch.zeros(state.shape[2], dtype=torch.bool).index_fill(0, hidden, True)
+        state = torch.where(is_hidden, solved, state)
+        if torch.is_grad_enabled():
+            state = _moved(state, hidden, (inverse @ self._shortfall(state, before)[..., None])[..., 0])
+        return state, miss
+
+    def _repeated(self, times: int) -> DifferentiableEquations:
+        """The equations for so many copies of the samples, one after another."""
+
+        def repeated(value: Tensor) -> Tensor:
+            return torch.cat([value] * times) if len(value) > 1 else value
+
+        twin = copy.copy(self)
+        twin.dt, twin.t = repeated(self.dt), repeated(self.t)
+        twin.fixed = {name: repeated(value) for name, value in self.fixed.items()}
+        return twin
+
+
+def _moved(state: Tensor, places: Tensor, change: Tensor) -> Tensor:
+    """The state (sample, time, entry) with `change` (..., place) added at these places."""
+    batch = torch.broadcast_tensors(state[..., :1], change[..., :1])[0].shape[:2]
+    return state.expand(*batch, -1).index_add(2, places, change.expand(*batch, -1))
 
 
 def unpacked(flat: Tensor, shapes: Mapping[str, Sequence[int]]) -> dict[str, Tensor]:

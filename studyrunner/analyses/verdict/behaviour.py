@@ -18,7 +18,7 @@ from studyrunner.analyses.sampling.folds import FIT
 from studyrunner.analyses.sampling.predictors import Predictor
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.statistics.sketch import MIXES, random_mixes
-from studyrunner.analyses.verdict.agreement import Match, compare_changes, size
+from studyrunner.analyses.verdict.agreement import Match, agreement, compare_changes, size
 from studyrunner.analyses.verdict.perturbation import (
     last_counted,
     perturbed,
@@ -27,7 +27,7 @@ from studyrunner.analyses.verdict.perturbation import (
     varying,
     windows_of,
 )
-from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, judge_predictions
+from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, filter_on_subsets, judge_predictions
 from studyrunner.metering import scaled
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
@@ -35,6 +35,7 @@ from studyrunner.spec.variants import Variant
 WINDOWS = (300, 1000)  # at long and at short contexts
 POSITIONS = 24_000  # windows times context, between those two
 JACOBIANS = 150  # windows
+AT_ONCE = 16  # windows whose Jacobians are compared together
 FILTER_LAGS = 8
 # The scale of the response to perturbed inputs is widened to so many times the miss on the data, up to a factor.
 ROUGHNESS, MOST_WIDENED = 10, 3
@@ -156,16 +157,16 @@ class Behaviour:
         """Each is that of the output on which the hypothesis does worst, so no feature hides behind another."""
         assert own.jacobian is not None
         # The plain accounts see as many steps as the hypothesis does.
-        read = own.jacobian.nan_to_num().abs().sum((0, 2, 3)).nonzero()
+        read = (own.jacobian.abs() > 0).any((0, 2, 3)).nonzero()
         lags = int(read.max()) + 1 if len(read) else 1
         affordable = max(1, len(self.on) // (10 * self.on.shape[2]))
         visible = self.samples.subject.network.visible(self.samples.obs)
-        inputs = visible[:, -min(lags, FILTER_LAGS, affordable) :].flatten(1)
+        beyond_filter = filter_on_subsets(visible[:, -min(lags, FILTER_LAGS, affordable) :].flatten(1))
         accounts = self._extrapolations(lags)
         far = 1e6 * self.output_steps
         bounded = self.truth + (own.prediction - self.truth).nan_to_num(math.inf).clamp(-far, far)
         judged = [
-            judge_predictions(Predictions(*columns), [account[:, output] for account in accounts], inputs)
+            judge_predictions(Predictions(*columns), [account[:, output] for account in accounts], beyond_filter)
             for output, columns in enumerate(
                 zip(self.model.prediction.T, bounded.T, self.truth.T, strict=True)
             )
@@ -185,10 +186,12 @@ class Behaviour:
     def _jacobian_agreement(self, model: Tensor, own: Tensor) -> float:
         lags = max(model.shape[1], own.shape[1])  # each is zero beyond its own
         units = (self.input_steps * varying(self.on).flip(0))[:lags, None]
-        model, own = (
-            functional.pad(side, (0, 0, 0, 0, 0, lags - side.shape[1])) * units for side in (model, own)
-        )
-        return compare_changes(model.flatten(1), own.flatten(1)).agreement
+        lengths = []
+        for sides in zip(model.split(AT_ONCE), own.split(AT_ONCE), strict=True):
+            ours, theirs = (functional.pad(s, (0, 0, 0, 0, 0, lags - s.shape[1])) * units for s in sides)
+            lengths.append(torch.stack([part.flatten(1).norm(dim=1) for part in (ours - theirs, ours, theirs)]))
+        miss, *scales = (size(part[:, None]) for part in torch.cat(lengths, 1))
+        return agreement(miss, max(scales))
 
     def evidence(self, hypothesis: Variant[Hypothesis]) -> BehaviouralEvidence:
         """The evidence on a hypothesis that has `predicts` or `linear_map`."""

@@ -7,6 +7,7 @@ force law shares. So a miss is measured against the part that is the hypothesis'
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -20,6 +21,9 @@ MODEL_ERROR = (
     0.1  # of the addition: what an accurate model may miss without its counting against a hypothesis
 )
 ROUGH = 1.25 * MODEL_ERROR  # a model that errs by more is not accurate
+MANY_INPUTS = 64
+# (values (sample, column), which samples to keep) -> what a linear filter leaves of those
+SubsetFilter = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -79,20 +83,43 @@ def _along(miss: Tensor, part: Tensor) -> float:
     return abs(float((winsorised(miss) * winsorised(part)).mean())) / length if length else 0.0
 
 
-def beyond_linear_filter(values: Tensor, inputs: Tensor) -> Tensor:
-    """What is left of values (sample, column) after the best affine function of inputs (sample, entry)."""
+def _basis(inputs: Tensor) -> Tensor:
+    """Orthonormal columns (sample, direction) that span the centred inputs (sample, entry)."""
     centred = inputs - inputs.mean(0)
     standard = centred / centred.std(0, correction=0).clamp(min=1e-300)
     axes, strengths, _ = torch.linalg.svd(standard, full_matrices=False)
-    basis = axes[:, strengths > ROUNDING * strengths[0]]
-    values = values - values.mean(0)
+    return axes[:, strengths > ROUNDING * strengths[0]]
+
+
+def beyond_linear_filter(values: Tensor, inputs: Tensor) -> Tensor:
+    """What is left of values (sample, column) after the best affine function of inputs (sample, entry)."""
+    basis, values = _basis(inputs), values - values.mean(0)
     return values - basis @ (basis.T @ values)
 
 
+def filter_on_subsets(inputs: Tensor) -> SubsetFilter:
+    """`beyond_linear_filter` of these inputs (sample, entry), for any values and any of the samples.
+
+    Many inputs are decomposed only once. Leaving a sample out is then the same as giving it a term of its own.
+    """
+    if inputs.shape[1] <= MANY_INPUTS:
+        return lambda values, keep: beyond_linear_filter(values[keep], inputs[keep])
+    basis = _basis(inputs)
+    rest = torch.eye(len(inputs), dtype=inputs.dtype) - 1 / len(inputs) - basis @ basis.T
+
+    def beyond(values: Tensor, keep: Tensor) -> Tensor:
+        left = rest @ torch.where(keep[:, None], values - values[keep].mean(0), 0)
+        own_terms = rest[~keep]
+        inverse = torch.linalg.pinv(own_terms[:, ~keep], atol=ROUNDING, hermitian=True)
+        return (left - own_terms.T @ (inverse @ left[~keep]))[keep]
+
+    return beyond
+
+
 def judge_predictions(
-    values: Predictions, extrapolations: list[Tensor], inputs: Tensor
+    values: Predictions, extrapolations: list[Tensor], beyond_filter: SubsetFilter
 ) -> PredictionEvidence:
-    """Hold a hypothesis against the model on one output. `inputs` (sample, entry) feed the linear filter."""
+    """Hold a hypothesis against the model on one output. `beyond_filter` takes out what is linear in the inputs."""
     added = addition(values.hypothesis, values.truth, extrapolations)
     scale, spread = _rms(added), _rms(values.truth - values.truth.mean())
     if not scale:
@@ -109,7 +136,7 @@ def judge_predictions(
     columns = torch.stack([values.model, values.hypothesis, values.truth], 1)
     # Wild samples would bend the filter, and so spread over all the others.
     tame = torch.stack([part == winsorised(part) for part in (added, miss, true_miss)]).all(0)
-    model, own, truth = beyond_linear_filter(columns[tame], inputs[tame]).T
+    model, own, truth = beyond_filter(columns, tame).T
     curved = max(_rms(own), _shared(model, truth), NEGLIGIBLE * scale)
     curved_miss = max(_shared(model - own, truth - own), _along(model - own, own) if is_rough else 0)
     return PredictionEvidence(
