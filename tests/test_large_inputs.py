@@ -93,7 +93,9 @@ def test_default_windows_fall_only_for_costly_inputs_and_never_override_the_stud
 def test_the_linear_map_is_the_same_in_pieces_and_holds_no_more_than_one(monkeypatch):
     def run():
         with LargestTensor() as largest:
-            found = findings("{type: linear_map, samples: 12}", "hypotheses.h={linear_map: [rate]}", text=wide(20))
+            found = findings(
+                "{type: linear_map, samples: 12}", "hypotheses.h={linear_map: [rate]}", text=wide(20)
+            )
         return values(found), largest.bytes
 
     whole, held = run()
@@ -129,7 +131,9 @@ def test_a_verdict_on_sums_of_many_outputs_agrees_with_one_on_all(monkeypatch):
     def agreements():
         core = Planted(output=lambda h: h / 2)
         found = findings("{type: verdict, samples: 200}", *sets, text=wide(24), core=core)
-        return [found.get("jacobian", hypothesis=name) for name in ("right", "weak", "matrix", "one_off", "leaky")]
+        return [
+            found.get("jacobian", hypothesis=name) for name in ("right", "weak", "matrix", "one_off", "leaky")
+        ]
 
     sketched = agreements()
     monkeypatch.setattr(behaviour, "MIXES", 24)
@@ -141,7 +145,9 @@ def test_a_verdict_on_sums_of_many_outputs_agrees_with_one_on_all(monkeypatch):
 def test_constants_fitted_on_sums_of_many_outputs_are_exact():
     sets = (*PLANTED, "hypotheses.h={fit: {gain: ones(40)}, predicts: tanh(gain * x)}")
     gains = torch.linspace(0.5, 2, 40)
-    subject, options = prepared("{type: verdict}", *sets, text=wide(40), core=Planted(output=lambda h: (gains * h).tanh()))
+    subject, options = prepared(
+        "{type: verdict}", *sets, text=wide(40), core=Planted(output=lambda h: (gains * h).tanh())
+    )
     constants = Predictor(subject.samples(options), subject.hypotheses[0]).constants
     assert list(constants.values()) == pytest.approx(gains.tolist(), abs=1e-5)
 
@@ -159,7 +165,10 @@ def test_the_library_leaves_out_what_a_width_makes_too_costly_and_says_so():
 
 def test_one_decomposition_of_many_inputs_serves_every_subset():
     inputs, columns = normal(200, 70), normal(200, 3) + 1e3
-    inputs[:, 1], inputs[5:, 2] = inputs[:, 0], 0  # one is a copy, and one varies only in samples that are left out
+    inputs[:, 1], inputs[5:, 2] = (
+        inputs[:, 0],
+        0,
+    )  # one is a copy, and one varies only in samples that are left out
     keep = torch.arange(200) >= 30
     expected = beyond_linear_filter(columns[keep], inputs[keep])
     torch.testing.assert_close(filter_on_subsets(inputs)(columns, keep), expected)
@@ -171,7 +180,9 @@ def test_discover_gives_each_of_many_outputs_a_formula_in_its_own_entry():
     found = findings("{type: discover, samples: 100, most: 2}", *PLANTED, text=wide(72), core=core)
     formula = found.kept(Formula)
     assert len(formula.terms) < 10 and "own entry" in found.notes[0]
-    assert np.array(formula.coefficients)[:, formula.terms.index("obs")] == pytest.approx(gains.numpy(), abs=1e-5)
+    assert np.array(formula.coefficients)[:, formula.terms.index("obs")] == pytest.approx(
+        gains.numpy(), abs=1e-5
+    )
     assert found.get("terms") == 72
 
 
@@ -200,7 +211,9 @@ def test_fine_tuning_shows_each_example_in_turn_within_a_limit_of_positions():
 
 
 @pytest.mark.parametrize("last", [False, True])
-@pytest.mark.parametrize("architecture", ["{layers: 2, width: 8}", "{type: ssm}", "{type: gru}", "{type: mlp}"])
+@pytest.mark.parametrize(
+    "architecture", ["{layers: 2, width: 8}", "{type: ssm}", "{type: gru}", "{type: mlp}"]
+)
 def test_a_pass_resumed_at_a_site_is_a_whole_pass(architecture, last):
     analysis = f"{{type: accuracy, samples: 24, position: {'last' if last else 'all'}}}"
     samples = samples_of(f"models.small.architecture={architecture}", analysis=analysis)
@@ -215,10 +228,17 @@ def test_a_pass_resumed_at_a_site_is_a_whole_pass(architecture, last):
 @pytest.mark.parametrize("options", ["positions: learned", "positions: rotary", "attention: linear"])
 @torch.no_grad()
 def test_kept_keys_give_the_forecasts_of_whole_passes(options):
-    sets = (f"models.small.architecture={{layers: 2, width: 8, heads: 2, {options}}}", "models.small.context=12")
+    sets = (
+        f"models.small.architecture={{layers: 2, width: 8, heads: 2, {options}}}",
+        "models.small.context=12",
+    )
     network = samples_of(*sets).subject.network
     growing, path = Growing(network), normal(5, 12, 2)
-    for rows, length in [*((slice(3), length) for length in range(3, 12)), (slice(3, 5), 3), (slice(3, 5), 4)]:
+    for rows, length in [
+        *((slice(3), length) for length in range(3, 12)),
+        (slice(3, 5), 3),
+        (slice(3, 5), 4),
+    ]:
         past = path[rows, :length]
         torch.testing.assert_close(growing(past, 1), plain_forecast(network, past, 1), atol=1e-5, rtol=0)
     # It really reads what it kept, and not the earlier steps again.
@@ -230,7 +250,9 @@ def test_kept_keys_give_the_forecasts_of_whole_passes(options):
 @torch.no_grad()
 def test_a_replayed_forecast_is_an_eager_one():
     network, past = samples_of().subject.network, normal(300, 6, 2)  # more windows than one replay takes
-    torch.testing.assert_close(Replayed(network)(past, 1), plain_forecast(network, past, 1), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        Replayed(network)(past, 1), plain_forecast(network, past, 1), atol=1e-4, rtol=0
+    )
 
 
 @settings(max_examples=40)
@@ -255,12 +277,18 @@ def test_weighted_medians_are_those_of_the_repeated_values(count, seed):
     ],
 )
 def test_an_affine_memory_and_its_derivative_are_those_of_the_plain_recursion(update, is_affine, monkeypatch):
-    hypothesis = f'hypotheses.exact={{start: {{m: 1}}, define: {{half: prev(m) / 2, m: "{update}"}}, predicts: m}}'
-    samples = samples_of("hypotheses.exact=null", hypothesis, "models.small.context=8", analysis="{type: verdict}")
+    hypothesis = (
+        f'hypotheses.exact={{start: {{m: 1}}, define: {{half: prev(m) / 2, m: "{update}"}}, predicts: m}}'
+    )
+    samples = samples_of(
+        "hypotheses.exact=null", hypothesis, "models.small.context=8", analysis="{type: verdict}"
+    )
     predictor, taken = Predictor(samples, samples.subject.hypotheses[0]), []
 
     def with_path(path):
-        monkeypatch.setattr(evaluation, "run_affine", lambda recursion: taken.append(path(recursion)) or taken[-1])
+        monkeypatch.setattr(
+            evaluation, "run_affine", lambda recursion: taken.append(path(recursion)) or taken[-1]
+        )
         obs = samples.obs[:9].clone().requires_grad_()
         prediction = predictor(obs, slice(9)).prediction
         return prediction, torch.autograd.grad(prediction.square().sum(), obs)
@@ -295,14 +323,23 @@ def test_a_sorted_training_split_serves_only_the_same_data():
 
 
 def test_newtons_shots_find_the_velocity_of_repeated_ones_in_fewer_tries(monkeypatch):
-    sets = ("systems.spring.linear=null", "systems.spring.ode={x: v, v: -omega^2 * x - 2 * v}", "systems.spring.observe=[x]")
+    sets = (
+        "systems.spring.linear=null",
+        "systems.spring.ode={x: v, v: -omega^2 * x - 2 * v}",
+        "systems.spring.observe=[x]",
+    )
     samples = samples_of(*sets, analysis="{type: verdict, hypotheses: [exact_flow], samples: 8}")
-    predictor, shortfall = Predictor(samples, samples.subject.hypotheses[0]), equations.DifferentiableEquations._shortfall
+    predictor, shortfall = (
+        Predictor(samples, samples.subject.hypotheses[0]),
+        equations.DifferentiableEquations._shortfall,
+    )
 
     def flowed(few):
         shots, obs = [], samples.obs.clone().requires_grad_()
         monkeypatch.setattr(equations, "FEW_VELOCITIES", few)
-        monkeypatch.setattr(equations.DifferentiableEquations, "_shortfall", lambda *args: shots.append(1) or shortfall(*args))
+        monkeypatch.setattr(
+            equations.DifferentiableEquations, "_shortfall", lambda *args: shots.append(1) or shortfall(*args)
+        )
         prediction = predictor(obs, last=True).prediction
         return (prediction, torch.autograd.grad(prediction.sum(), obs)), len(shots)
 

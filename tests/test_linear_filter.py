@@ -3,6 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import LinearRegression
 
+from studyrunner.analyses.statistics import linear_filter
 from studyrunner.analyses.statistics.linear_filter import fit_linear_filter
 from tests.helpers import PLANTED, Planted, data, findings
 
@@ -45,6 +46,20 @@ def test_a_long_window_with_few_examples_is_not_overfitted():
     train = data(*sets, "systems.spring.splits.train.trajectories=110", split="train")
     test = windows(data(*sets), 101)
     assert (fit_linear_filter(train, 100).at_last(test[:, :-1]) - test[:, -1]).square().mean() < 1.3
+
+
+def test_the_longest_filters_get_enough_rows_where_trajectories_barely_hold_a_window(monkeypatch):
+    """A few powers of a sine of any frequency are band-limited, so a long filter is all but exact."""
+    sets = ("systems.spring.steps=41", "systems.spring.observe=[x^3 + x^2]")
+    train, test = data(*sets, split="train"), windows(data(*sets), 41)
+    monkeypatch.setattr(linear_filter, "MAX_ROWS", 1800)  # of which about 44 follow a whole window
+
+    def error():
+        return (fit_linear_filter(train, 40)(test[:, :-1]) - test[:, 1:])[:, -3:].square().mean()
+
+    topped_up = error()
+    monkeypatch.setattr(linear_filter, "ROWS_A_COLUMN", 0)
+    assert topped_up < error() / 10
 
 
 def test_a_token_is_predicted_from_the_tokens_before_it_and_not_from_itself():

@@ -1,4 +1,5 @@
-"""Simulation and every analysis at three sizes, on one core, beside the plain libraries where a paper has the like."""
+"""Simulation and every analysis, at three sizes and on a long and a wide input, on one core. The plain libraries
+stand beside them where a paper has the like."""
 
 import functools
 import multiprocessing
@@ -19,7 +20,11 @@ from studyrunner.models.training.trainer import fit, initial
 from studyrunner.results.runs import grouped
 
 CASES = {"kepler": "noiseless", "oscillator": "grid (layers=3, width=16)", UNTUNED: "small"}
+LARGE = {"context 1,024": "long.yaml", "256 features": "wide.yaml"}
 SLICE = 200  # trajectories or Jacobians that a baseline is timed on, to be scaled up
+SLICE_POSITIONS = 20_000  # and at most so many of a Jacobian's positions times outputs
+# These baselines take minutes on a long or a wide input, and so are left out there.
+SLOW_BASELINES = {"probe", "criteria", "subspace"}
 
 
 def alone(function):
@@ -60,8 +65,8 @@ def simulation(name, split, factor):
     )
 
 
-def analysis(step, trained, factor):
-    """The cell for one analysis, on `factor` times as many trajectories and windows."""
+def analysis(step, trained, factor, untimed=()):
+    """The cell for one analysis, on `factor` times as many trajectories and windows, with no baseline if `untimed`."""
     options = step.analysis.spec
     splits = {name: simulated(split, factor) for name, split in step.splits.items()}
     usual = Subject(trained, {name: simulated(split, 1) for name, split in step.splits.items()}).samples(
@@ -71,7 +76,7 @@ def analysis(step, trained, factor):
     subject = Subject(trained, splits, step.hypotheses, step.predictions)
     options.module()  # imports
     ours = alone(lambda: analyse(subject, options))
-    if not (baseline := getattr(plain_analyses, options.type, None)):
+    if options.type in untimed or not (baseline := getattr(plain_analyses, options.type, None)):
         return cell(*ours)
     samples, scale = subject.samples(options), 1
     wanted = [[samples.scope(target)] for target in getattr(options, "targets", None) or []]
@@ -85,30 +90,53 @@ def analysis(step, trained, factor):
     targets = [samples.full(entries(torch, *values)).nan_to_num().numpy() for values in wanted if values]
     obs = samples.obs
     if options.type == "linear_map":
-        obs, scale = obs[:SLICE], max(1, len(obs) / SLICE)
+        count = min(len(obs), SLICE, max(2, SLICE_POSITIONS // obs[0].numel()))
+        obs, scale = obs[:count], len(obs) / count
     return cell(*ours, scale * alone(lambda: baseline(trained.network, obs, targets, options))[0])
 
 
-def main():
-    """Print the table."""
+def prepared(study, label, steps):
+    """The step that trains the model, the model after so many steps, and one analysis of each type."""
+    planned = graph(study, f"models.{label.split()[0]}.training.steps={steps}")
+    train = planned.trainings[label, 1]
+    data = trajectories(train.data)
+    trained = Trained(initial(train.model.spec, data, 1), data, 1)
+    fit(trained.network, data, 1)
+    parts = [
+        part for summary in planned.summaries.values() for part in summary.parts if part.trained is train
+    ]
+    return train, trained, [alike[0] for alike in grouped(parts, lambda part: part.analysis.spec.type)]
+
+
+def by_size():
+    """Print the table of the usual studies at three sizes."""
     header("time, peak memory, ratio to plain", *SIZES)
     for study, label in CASES.items():
-        name, steps = Path(study).stem, graph(study, f"models.{label.split()[0]}.training.steps=500")
-        train = steps.trainings[label, 1]
+        name, (train, trained, steps) = Path(study).stem, prepared(study, label, 500)
         row(f"`{name}`: simulation", *(simulation(name, train.data, factor) for factor in SIZES.values()))
-        data = trajectories(train.data)
-        trained = Trained(initial(train.model.spec, data, 1), data, 1)
-        fit(trained.network, data, 1)
-        parts = [
-            part for summary in steps.summaries.values() for part in summary.parts if part.trained is train
-        ]
-        steps, columns = [alike[0] for alike in grouped(parts, lambda part: part.analysis.spec.type)], []
+        columns = []
         for factor in SIZES.values():
-            columns.append([analysis(step, trained, factor) for step in steps])
+            untimed = {"criteria"} if factor > 1 else ()
+            columns.append([analysis(step, trained, factor, untimed) for step in steps])
         simulated.cache_clear()
         for step, *cells in zip(steps, *columns, strict=True):
             row(f"`{name}`: {step.analysis.spec.type}", *cells)
 
 
+def large():
+    """Print the table of the long and the wide input."""
+    header("time, peak memory, ratio to plain", *LARGE)
+    columns = []
+    for file in LARGE.values():
+        _, trained, steps = prepared(str(Path(__file__).with_name(file)), "model", 20)
+        columns.append(
+            {step.analysis.spec.type: analysis(step, trained, 1, SLOW_BASELINES) for step in steps}
+        )
+        simulated.cache_clear()
+    for kind in dict.fromkeys(kind for column in columns for kind in column):
+        row(kind, *(column.get(kind, "") for column in columns))
+
+
 if __name__ == "__main__":
-    main()
+    by_size()
+    large()

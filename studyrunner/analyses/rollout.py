@@ -37,7 +37,9 @@ Continuation = Callable[[np.ndarray, np.ndarray, Tensor, int], Tensor]
 def _free(data: Trajectories) -> Tensor:
     """Which features (feature) are predicted. Observed inputs are drawn from outside, so they stay the true ones."""
     system = data.system
-    return torch.from_numpy(np.repeat([expr.text not in system.inputs for expr in system.observed], data.widths))
+    return torch.from_numpy(
+        np.repeat([expr.text not in system.inputs for expr in system.observed], data.widths)
+    )
 
 
 def truth_of(data: Trajectories, rows: np.ndarray, starts: np.ndarray, length: int) -> Tensor:

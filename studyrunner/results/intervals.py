@@ -146,7 +146,9 @@ def median_band(
 @functools.lru_cache(1)  # a figure's bands mostly share their trajectories
 def _bootstrap_copies(count: int, resamples: int) -> np.ndarray:
     """How often each resample holds each of `count` things: (thing, resample)."""
-    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples).T.astype(np.int32)
+    return (
+        np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples).T.astype(np.int32)
+    )
 
 
 def _weighted_medians(values: np.ndarray, copies: np.ndarray) -> np.ndarray:

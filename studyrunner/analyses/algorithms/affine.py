@@ -33,7 +33,9 @@ def run_affine(recursion: Recursion) -> dict[str, Tensor] | None:
     if recursion.imposes_memory or max(recursion.first_update.values()) >= recursion.length:
         return None
     try:
-        forms = {name: _form(recursion, name, recursion.algorithm.local[name].tree) for name in recursion.start}
+        forms = {
+            name: _form(recursion, name, recursion.algorithm.local[name].tree) for name in recursion.start
+        }
         return {name: _summed(recursion, name, form) for name, form in forms.items()}
     except (_NotAffine, StepError):  # the plain path says what is wrong, and where
         return None

@@ -67,7 +67,9 @@ class Recursion:
     def memoryless(self, node: Node) -> tuple[Tensor, ...] | None:
         """A part's value at each step, or None if it depends on the memory."""
         if id(node) not in self._memoryless:
-            self._memoryless[id(node)] = None if self.remembers(node) else self.window.evaluate(node).split(1, 1)
+            self._memoryless[id(node)] = (
+                None if self.remembers(node) else self.window.evaluate(node).split(1, 1)
+            )
         return self._memoryless[id(node)]
 
 

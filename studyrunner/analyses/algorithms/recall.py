@@ -53,7 +53,9 @@ def recall_in_window(queries: Tensor, keys: Tensor, values: Tensor, width: Tenso
     return torch.cat([recalled(*part) for part in parts])
 
 
-def _recall_by_products(queries: Tensor, keys: Tensor, values: Tensor, width: Tensor, known: Tensor) -> Tensor:
+def _recall_by_products(
+    queries: Tensor, keys: Tensor, values: Tensor, width: Tensor, known: Tensor
+) -> Tensor:
     """`recall_in_window` in long windows. With the square multiplied out, the log weights are one product of
     matrices; and a block of queries skips the steps that none of them knows."""
     centre = keys.detach().mean(1, keepdim=True)  # about which the least cancels
@@ -66,7 +68,9 @@ def _recall_by_products(queries: Tensor, keys: Tensor, values: Tensor, width: Te
         mask = torch.where(~allowed[:, :steps] & anything, -torch.inf, 0).to(own)
         size = max(1, BLOCK // mask.numel())
         parts = zip(*(part.split(size) for part in (own, powers[:, :steps], values[:, :steps])), strict=True)
-        blocks.append(torch.cat([torch.baddbmm(mask, c, p.mT).softmax(2) @ v for c, p, v in parts]) * anything)
+        blocks.append(
+            torch.cat([torch.baddbmm(mask, c, p.mT).softmax(2) @ v for c, p, v in parts]) * anything
+        )
     return torch.cat(blocks, 1)
 
 

@@ -71,5 +71,7 @@ class Resumed:
 
     def _from(self, value: Tensor) -> Tensor:
         # The layers below get a single step, as what they make of it is dropped.
-        run = Pass(lambda site, own: value if site == self.site else own, keep=1 if self.windows.last else None)
+        run = Pass(
+            lambda site, own: value if site == self.site else own, keep=1 if self.windows.last else None
+        )
         return self.network(self.windows.obs[:1, :1], run)

@@ -116,7 +116,9 @@ class _KeptKeys:
         if self.kept:
             k, v = (torch.cat(pair, 1) for pair in zip(self.kept, (k, v), strict=True))
         self.kept = k, v
-        if self.is_rotary:  # which turns by the place on the time axis, so the queries are first put in theirs
+        if (
+            self.is_rotary
+        ):  # which turns by the place on the time axis, so the queries are first put in theirs
             earlier = k.shape[1] - q.shape[1]
             q, k = rotate(functional.pad(q, (0, 0, 0, 0, earlier, 0)))[:, earlier:], rotate(k)
         return self.attend(q, k, v)

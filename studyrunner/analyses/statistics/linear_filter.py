@@ -18,6 +18,7 @@ from studyrunner.metering import fixed_cost, is_dry_run, turns
 from studyrunner.systems.trajectories import Trajectories, stream
 
 MAX_ROWS = 20_000  # targets of the training split that a filter is fitted to
+ROWS_A_COLUMN = 10  # for the longest filter, as far as the split has them
 MAX_COLUMNS = 512  # past steps times features; a filter of a longer window reads only the newest
 BLOCK = 2**17  # values that join the factorisation at once, so that they stay in the processor's cache
 ROUNDING = 1e-13  # of a feature's size: smaller differences are rounding error, and get no weight
@@ -72,12 +73,10 @@ def fit_linear_filter(train: Trajectories, context: int) -> LinearFilter:
         rows, steps = (
             np.resize(part, min(MAX_ROWS, int(len(part) * train.stands_for))) for part in (rows, steps)
         )
-    if len(rows) > MAX_ROWS:
-        chosen = stream("linear filter").choice(len(rows), MAX_ROWS, replace=False)
-        rows, steps = rows[chosen], steps[chosen]
-    history = np.minimum(
-        steps + train.margin[0], min(context - 1 + train.ahead, max(2, MAX_COLUMNS // features))
-    )
+    longest = min(context - 1 + train.ahead, max(2, MAX_COLUMNS // features))
+    history = np.minimum(steps + train.margin[0], longest)
+    chosen = _chosen(history, features)
+    rows, steps, history = rows[chosen], steps[chosen], history[chosen]
     lags = np.arange(history.max() + 1)
     points = (train.offsets[rows] + steps)[:, None] - np.minimum(lags, history[:, None])
     windows = train.series["obs"].take(points, 0)  # (row, lag, feature)
@@ -106,6 +105,25 @@ def fit_linear_filter(train: Trajectories, context: int) -> LinearFilter:
         train.predicted,
         train.ahead,
     )
+
+
+def _chosen(history: np.ndarray, features: int) -> np.ndarray:
+    """The rows to fit to, of those that have these numbers of earlier steps.
+
+    Where trajectories are barely longer than the window, an even draw has too few rows for the longest filters,
+    which then fail on new data. So more of those are added.
+    """
+    if len(history) <= MAX_ROWS:
+        return np.arange(len(history))
+    rng, longest = stream("linear filter"), history.max()
+    chosen = rng.choice(len(history), MAX_ROWS, replace=False)
+    lacking = min(MAX_ROWS // 2, ROWS_A_COLUMN * longest * features) - np.count_nonzero(
+        history[chosen] == longest
+    )
+    if lacking <= 0:
+        return chosen
+    others = np.setdiff1d(np.flatnonzero(history == longest), chosen, assume_unique=True)
+    return np.concatenate([chosen, rng.permutation(others)[:lacking]])
 
 
 def _best_of_each_order(

@@ -14,7 +14,14 @@ from torch import Tensor
 
 from studyrunner.analyses.sampling.folds import FIT, TEST, TOO_FEW, VALIDATION
 from studyrunner.analyses.sampling.samples import Samples
-from studyrunner.analyses.statistics.moments import CONSTANT, FEWEST, MomentAccumulator, Moments, deviation, moment_bytes
+from studyrunner.analyses.statistics.moments import (
+    CONSTANT,
+    FEWEST,
+    MomentAccumulator,
+    Moments,
+    deviation,
+    moment_bytes,
+)
 from studyrunner.analyses.statistics.ridge import (
     HELD_OUT,
     STRENGTHS,

@@ -27,7 +27,12 @@ from studyrunner.analyses.verdict.perturbation import (
     varying,
     windows_of,
 )
-from studyrunner.analyses.verdict.plain_accounts import Predictions, addition, filter_on_subsets, judge_predictions
+from studyrunner.analyses.verdict.plain_accounts import (
+    Predictions,
+    addition,
+    filter_on_subsets,
+    judge_predictions,
+)
 from studyrunner.metering import scaled
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
@@ -166,7 +171,9 @@ class Behaviour:
         far = 1e6 * self.output_steps
         bounded = self.truth + (own.prediction - self.truth).nan_to_num(math.inf).clamp(-far, far)
         judged = [
-            judge_predictions(Predictions(*columns), [account[:, output] for account in accounts], beyond_filter)
+            judge_predictions(
+                Predictions(*columns), [account[:, output] for account in accounts], beyond_filter
+            )
             for output, columns in enumerate(
                 zip(self.model.prediction.T, bounded.T, self.truth.T, strict=True)
             )
@@ -189,7 +196,9 @@ class Behaviour:
         lengths = []
         for sides in zip(model.split(AT_ONCE), own.split(AT_ONCE), strict=True):
             ours, theirs = (functional.pad(s, (0, 0, 0, 0, 0, lags - s.shape[1])) * units for s in sides)
-            lengths.append(torch.stack([part.flatten(1).norm(dim=1) for part in (ours - theirs, ours, theirs)]))
+            lengths.append(
+                torch.stack([part.flatten(1).norm(dim=1) for part in (ours - theirs, ours, theirs)])
+            )
         miss, *scales = (size(part[:, None]) for part in torch.cat(lengths, 1))
         return agreement(miss, max(scales))
 
