@@ -118,15 +118,15 @@ class Analyse(Step):
         from studyrunner.analyses.apply import summarise
         from studyrunner.engine.analysis_cost import DryAnalyses
         from studyrunner.engine.estimates import refuse_if_too_large
-        from studyrunner.engine.simulation_cost import real_bytes
+        from studyrunner.engine.simulation_cost import passing_bytes, real_bytes
 
         analyses = inputs.shared(
             ("dry", self.trained.key, self.snapshot), lambda: DryAnalyses(self.trained.device)
         )
         findings, cost = analyses.run(subject, self.analysis.spec)
         summarise(Runs([self.as_run(findings)]))
-        splits = {self.train, self.trained.data, *self.splits.values()}
-        needed = cost.bytes + sum(real_bytes(inputs[split]) for split in splits)
+        splits = [inputs[split] for split in {self.train, self.trained.data, *self.splits.values()}]
+        needed = sum(map(real_bytes, splits)) + max(map(passing_bytes, splits)) + cost.bytes
         refuse_if_too_large(
             self.name,
             needed,

@@ -17,6 +17,8 @@ TRAJECTORIES = 48  # that stand in for a split
 SLIGHT_SECONDS = 0.2  # a split that cannot take longer is not timed again
 SHORT_STEPS, MOST_TRAJECTORIES = 24, 1500  # of those that show how time grows with their number
 MOST_BYTES = 30e6  # and they hold at most so much
+COPIES = 3  # of a split, while it is put together
+INDEX_BYTES = 32  # for each point
 STORED_BYTES_A_SECOND = 400e6
 Simulator = Callable[
     [int, int | None], Trajectories
@@ -26,6 +28,12 @@ Simulator = Callable[
 def real_bytes(data: Trajectories) -> float:
     """The size of the split that `data` stands in for."""
     return data.stands_for * sum(array.nbytes for array in data.arrays().values())
+
+
+def passing_bytes(data: Trajectories) -> float:
+    """What it takes on top of that to list the split's windows, or to normalise its observations."""
+    obs = data.series["obs"]
+    return data.stands_for * (INDEX_BYTES * len(obs) + 2 * obs.nbytes)
 
 
 def few_trajectories(simulate: Simulator) -> tuple[Trajectories, Callable[[], Cost]]:
@@ -38,7 +46,7 @@ def few_trajectories(simulate: Simulator) -> tuple[Trajectories, Callable[[], Co
 
 
 def _cost(simulate: Simulator, data: Trajectories, usage: Usage) -> Cost:
-    needed = BASE_BYTES + max(max(usage.bytes, usage.fixed_bytes) * data.stands_for, real_bytes(data))
+    needed = BASE_BYTES + max(max(usage.bytes, usage.fixed_bytes) * data.stands_for, COPIES * real_bytes(data))
     refuse_if_too_large(f"the split {data.split}", needed, "Give it fewer trajectories or steps")
     # A small batch is mostly overhead, so time grows more slowly than the count: between not at all and as fast.
     is_worth_timing = data.stands_for > 4 and usage.seconds * data.stands_for > SLIGHT_SECONDS

@@ -7,7 +7,7 @@ import torch
 from studyrunner.engine import memory
 from studyrunner.engine.estimates import clock, refuse_if_too_large
 from studyrunner.engine.groups import Member, slots
-from studyrunner.engine.simulation_cost import real_bytes
+from studyrunner.engine.simulation_cost import passing_bytes, real_bytes
 from studyrunner.engine.step import BASE_BYTES, Cost
 from studyrunner.models.network import Network
 from studyrunner.models.reloading import check_network, pack, unpack
@@ -26,7 +26,9 @@ SET_UP_STEPS = 4  # eager ones, that a trainer takes to record a step and check 
 COMPILED_GAIN = 1.6  # over an eager step
 # What setting SOAP's bases takes at first, and refreshing them in each step, as so many updates.
 START_UPDATES, REFRESH_UPDATES = 15, 0.3
-OPTIMISER_COPIES = 12  # of each parameter: itself, gradients, moments, covariances and bases
+# Copies of each parameter: in the optimiser's state, where SOAP adds covariances and bases, and in passing.
+STATE_COPIES, PASSING_COPIES = {"soap": 8, "adamw": 3}, 5
+CHECKED_STATES = 4  # that are held while a replay is checked
 KEPT_COPIES = 2  # of what a backward pass keeps: the recorded step's, and the eager one's that checks it
 SMALLER = "Give the model a smaller batch or a shorter context"
 
@@ -46,7 +48,10 @@ def _kept_for_backward(network: Network, windows: TrainingData, batch: int) -> i
 
 
 def _weight_bytes(network: Network) -> float:
-    copies = OPTIMISER_COPIES if network.model.training else 3
+    model, copies = network.model, 3
+    if model.training:
+        states = CHECKED_STATES if model.architecture.steady("cpu") else 1
+        copies = PASSING_COPIES + states * STATE_COPIES[model.training.optimizer]
     return 4 * copies * sum(parameter.numel() for parameter in network.parameters())
 
 
@@ -86,8 +91,7 @@ def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
             "training on the GPU", needed, SMALLER, torch.cuda.get_device_properties().total_memory
         )
     else:
-        # Normalising the split takes two copies of its observations.
-        needed = real_bytes(data) + max(needed, 2 * data.series["obs"].nbytes * data.stands_for)
+        needed += real_bytes(data) + passing_bytes(data)
         refuse_if_too_large("training", memory.resident() + needed, SMALLER)
     # A GPU's time is far from proportional to the batch.
     if step.device == "cpu" and model.batch * model.context > min(POSITIONS, affordable):

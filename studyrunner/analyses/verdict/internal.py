@@ -91,8 +91,8 @@ class InternalEvidence:
         if not subject.dry_run:
             return not behaviour_says_no(evidence) and evidence.least("encoding") >= LITTLE / 2
         # A dry run's model has learned nothing yet. It expects that one formula will hold, once training is done.
-        training = subject.network.model.training
-        will_learn = training is None or training.steps >= FEWEST_STEPS
+        model = subject.network.model
+        will_learn = model.training.steps >= FEWEST_STEPS if model.training else not model.as_published
         self._formulas += evidence.has_formula
         return will_learn and (not evidence.has_formula or self._formulas == 1)
 
