@@ -14,7 +14,8 @@ from studyrunner.errors import StepError
 from studyrunner.metering import Meter
 
 T = TypeVar("T")
-LOOK_SECONDS = 0.001  # between looks at the memory in use
+# Looks at the memory in use are at least so far apart, and take at most this share of the time.
+LOOK_SECONDS, LOOK_SHARE = 0.001, 0.03
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,11 @@ def measured(work: Callable[[], T], count: int, meter: Meter) -> tuple[T, Usage]
         peaks[is_marked] = max(peaks[is_marked], added)
 
     def watch() -> None:
-        while not ended.wait(LOOK_SECONDS):
+        pause = LOOK_SECONDS
+        while not ended.wait(pause):
+            began = time.thread_time()
             look()
+            pause = max(LOOK_SECONDS, (time.thread_time() - began) / LOOK_SHARE)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
