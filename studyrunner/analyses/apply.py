@@ -73,7 +73,9 @@ def _trials(subject: Subject, options: Analysis) -> int:
         int(data.lengths.sum()) // context if is_one_recording(data) else len(data)
         for data in subject.splits.values()
     ]
-    return min(options.samples or options.windows, *available)
+    return min(
+        *(subject.window_count(options, data, context) for data in subject.splits.values()), *available
+    )
 
 
 def _ways_to_cut(subject: Subject) -> list[tuple[Blocks, ...]]:

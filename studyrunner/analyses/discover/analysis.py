@@ -183,9 +183,10 @@ def _places(samples: Samples, options: Discover, terms: list[Expr]) -> tuple[np.
 
 
 def _rows(samples: Samples, target: Expr, terms: list[Expr], places: tuple[np.ndarray, np.ndarray]) -> Rows:
-    y, columns = samples.full(samples.scope(target))[places].numpy(), []
+    scope = samples.scope_with(None)  # of its own, so that the values at all other places are not kept
+    y, columns = samples.full(scope(target))[places].numpy(), []
     for term in terms:
-        value = samples.full(samples.scope(term))
+        value = samples.full(scope(term))
         if value.shape[2] not in (1, y.shape[1]):
             raise StepError(
                 f"a term must be a scalar or as long as the target ({y.shape[1]}), not {describe(value)}",

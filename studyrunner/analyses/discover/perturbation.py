@@ -43,13 +43,25 @@ def perturbed(samples: Samples) -> Samples:
         is_measured = system.data and not system.symbols
         if not is_measured and (values == values.round()).all():
             continue  # a discrete state has no values in between
-        # No step leads from one trajectory to the next.
-        steps = np.delete(np.diff(values, axis=0), data.offsets[1:] - 1, 0)
-        size = np.minimum(np.sqrt(np.square(steps).mean(0)), values.std(0)) if len(steps) else values.std(0)
-        moved[name] = values + NUDGE * size * rng.standard_normal(values.shape)
+        size = _typical_step(values, data)
+        moved[name] = rng.standard_normal(values.shape)
+        moved[name] *= NUDGE * size  # in place, as each of these is as large as the split
+        moved[name] += values
     nudged = replace(data, series=data.series | moved)
-    obs = data.series["obs"] + (_observations(nudged) - _observations(data))
+    obs = _observations(nudged)
+    obs -= _observations(data)
+    obs += data.series["obs"]
     return _on(samples, replace(nudged, series=nudged.series | {"obs": obs}))
+
+
+def _typical_step(values: np.ndarray, data: Trajectories) -> np.ndarray:
+    """The root mean square step of `values` (point, ...), or their deviation if that is less."""
+    deviation = values.std(0)
+    if len(values) == len(data):
+        return deviation
+    steps = np.diff(values, axis=0)
+    steps[data.offsets[1:] - 1] = 0  # no step leads from one trajectory to the next
+    return np.minimum(np.sqrt(np.square(steps, out=steps).sum(0) / (len(values) - len(data))), deviation)
 
 
 def _everywhere(data: Trajectories, text: str) -> np.ndarray:

@@ -15,7 +15,7 @@ from studyrunner.models.hooks import Output
 from studyrunner.models.network import Network
 
 CACHE_BYTES = 600e6
-REMEMBERED, REMEMBERED_BYTES = 3, 200e6  # of results over the site values, at most
+REMEMBERED, REMEMBERED_BYTES = 3, 128e6  # of results over the site values, at most
 T = TypeVar("T")
 
 
@@ -23,7 +23,7 @@ class Activations:
     """Site values that are already gathered, up to a budget of memory, and the last few sums over them."""
 
     def __init__(self) -> None:
-        self.size = 0
+        self.size, self._is_full = 0, False
         self._outputs: dict[tuple[Network, bytes], Output] = {}
         self._results: dict[object, tuple[Any, int]] = {}  # each with its bytes
 
@@ -42,8 +42,9 @@ class Activations:
         held = self._outputs.get(key)
         if held and held.sites.keys() >= sites:
             return held
-        # Some later analysis usually wants the layers' outputs, so they come with any pass.
-        wanted = sites.union(held.sites if held else network.layer_sites)
+        # Some later analysis usually wants the layers' outputs, so they come with any pass while there is room.
+        extra = () if self._is_full else network.layer_sites
+        wanted = sites.union(held.sites if held else extra)
         output = _run(network, windows.obs[part], wanted, windows.last)
         if self._admits(_bytes(output) - (_bytes(held) if held else 0)):
             self._outputs[key] = output
@@ -54,6 +55,8 @@ class Activations:
         fits = self.size + added <= scaled(CACHE_BYTES)
         if fits:
             self.size += added
+        else:
+            self._is_full = True
         return fits
 
     @property
@@ -114,12 +117,11 @@ def _collected(outputs: list[Output], places: Tensor) -> Output:
 @torch.no_grad()
 def _run(network: Network, obs: Tensor, sites: Collection[str], last: bool) -> Output:
     output = network.run(obs, sites, last=last)
-    # Copied after the pass: what is kept from within it lies between its large temporaries, whose freed
-    # memory the allocator then cannot use again.
-    return Output(
-        output.pred.clone(), {site: value.to("cpu", copy=True) for site, value in output.sites.items()}
-    )
+    # Small values are copied after the pass. Those from within it lie between its large temporaries, whose
+    # freed memory the allocator then cannot use again.
+    values = {site: value.to("cpu", copy=last) for site, value in output.sites.items()}
+    return Output(output.pred.clone(), values)
 
 
 def _bytes(output: Output) -> int:
-    return sum(value.nbytes for value in output.sites.values())
+    return sum(value.nbytes for value in (output.pred, *output.sites.values()))
