@@ -27,7 +27,7 @@ systems:
     observe: [x, y]
     predict: [y]
     splits:
-      train: {trajectories: 100000}
+      train: {trajectories: 250000}
       test: {trajectories: 20000}
   noisy:
     like: exact
@@ -55,7 +55,7 @@ models:
     system: exact
     architecture: {type: transformer, layers: 1, width: 16, attention: linear, mlp: false, norm: none, bias: false, positions: none, init: gpt2}
     context: 11
-    training: {supervise: last, batch: 512, steps: 1500}
+    training: {supervise: last, batch: 1024, steps: 2000}
   ordinary:
     title: Ordinary transformers
     system: noisy
@@ -124,11 +124,11 @@ analyses:
     define:
       X: [prev(x), "prev(x, 2)", "prev(x, 3)", "prev(x, 4)", "prev(x, 5)"]
       weakest: min(eigvals(transpose(X) @ X))
+      model_error: mean((pred - next(y))^2)
     metrics:
-      model_mse: mean((pred - next(y))^2)
-      step_mse: mean((predicted('one_step') - next(y))^2)
-      ridge_mse: mean((predicted('ridge') - next(y))^2)
-      least_squares_mse: mean((predicted('least_squares') - next(y))^2)
+      over_step: model_error / mean((predicted('one_step') - next(y))^2)
+      over_least_squares: model_error / mean((predicted('least_squares') - next(y))^2)
+      over_ridge: model_error / mean((predicted('ridge') - next(y))^2)
     plots:
       - type: binned
         title: The model's distance from each algorithm
@@ -137,8 +137,8 @@ analyses:
           where least squares and ridge differ most.
         x: weakest
         y:
-          one step: abs(pred - predicted('one_step'))
-          least squares: abs(pred - predicted('least_squares'))
+          one_step: abs(pred - predicted('one_step'))
+          least_squares: abs(pred - predicted('least_squares'))
           ridge: abs(pred - predicted('ridge'))
         bins: 8
         log: y
@@ -178,7 +178,7 @@ claims:
     published: 0.83
     group: One layer of linear attention
   shallow_step:
-    text: One ordinary layer computes one step of gradient descent too (what that leaves unexplained).
+    text: One ordinary layer, with a softmax and an MLP, computes one step of gradient descent too (what that leaves unexplained).
     value: mechanism.unexplained(model='ordinary', layers=1, hypothesis='one_step')
     below: 0.2
     group: Ordinary transformers
@@ -208,14 +208,18 @@ claims:
     group: Ordinary transformers
 
 report:
+  key_figure: depth.plot1
   labels:
     linear: linear attention
-    one_step: one step
+    one_step: one gradient step
+    least_squares: least squares
+    ridge: ridge regression
     model_mse: error of the model
     step_mse: error of one step
     zero_mse: error of predicting zero
-    ridge_mse: error of ridge
-    least_squares_mse: error of least squares
+    over_step: error over one step's
+    over_least_squares: error over least squares'
+    over_ridge: error over ridge's
     best_factor: best rate over fitted rate
 
 profiles:

@@ -201,7 +201,7 @@ analyses:
         x: kalman_gain
         y:
           model: model_gain
-          one mode: jacobian(0, 'one_mode') @ ones(5)
+          one_mode: jacobian(0, 'one_mode') @ ones(5)
           Kalman, given the system: kalman_gain
           fixed filter: jacobian(0, 'shared') @ ones(5)
         bins: 8
@@ -266,13 +266,13 @@ claims:
     above: 0.5
     group: The paper's systems
   one_mode:
-    text: On those systems it computes a filter of one mode, learned in context (what that leaves unexplained in its weakest test).
+    text: On the paper's systems, the model computes a filter of one mode, learned in context (what that leaves unexplained in its weakest test).
     value: mechanism.unexplained(model='dense', hypothesis='one_mode')
     below: 0.2
     group: The paper's systems
     headline: true
   dense_gain:
-    text: Its gain changes between systems at least half as much as the Kalman filter's (the slope of one on the other).
+    text: The model's gain changes between systems at least half as much as the Kalman filter's (the slope of one on the other).
     value: dense_gain.gain_slope()
     above: 0.5
     group: The paper's systems
@@ -298,7 +298,7 @@ claims:
     below: 1/3
     group: The rotation
   spiral_gain:
-    text: Its gain changes with the turn at least half as much as the Kalman filter's (the slope of one on the other).
+    text: The model's gain changes with the turn at least half as much as the Kalman filter's (the slope of one on the other).
     value: spiral_gain.gain_slope()
     above: 0.5
     group: The rotation
@@ -310,11 +310,12 @@ report:
     spiral_kalman: Kalman, given the turn
     shared: fixed filter, 3 steps
     fixed: fixed filter, 8 steps
-    one_mode: one mode
+    one_mode: one-mode filter
+    mixture: mixture of Kalman filters
     extended: extended Kalman
     model_mse: error of the model
     kalman_mse: error of the Kalman filter
-    one_mode_mse: error of one mode
+    one_mode_mse: error of the one-mode filter
     mixture_mse: error of the mixture
     fixed_mse: error of the fixed filter
     persistence_mse: error of persistence
