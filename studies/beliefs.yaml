@@ -246,5 +246,5 @@ profiles:
     systems.mess3.splits.train.trajectories: 20000
     systems.rrxor.splits.train.trajectories: 20000
     models.mess3.training.steps: 200
-    models.rrxor.training.steps: 1200
+    models.rrxor.training.steps: 2000
     analyses.mechanism.samples: 1000

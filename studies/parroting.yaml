@@ -52,7 +52,7 @@ systems:
     steps: 256
     solution: {x: sin(omega * t + phase)}
     splits:
-      train: {trajectories: 200, parameters: {period: "uniform(6, 64)"}}
+      train: {trajectories: 4000, parameters: {period: "uniform(5, 70)"}}  # for the plain baselines
       test: {trajectories: 2000}
       calendar: {trajectories: 1200, parameters: {period: "choice(7, 12, 24)"}}
       nearby: {trajectories: 1200, parameters: {period: "1.05 * choice(7, 12, 24)"}}
@@ -61,7 +61,7 @@ systems:
     text: The noise is as large as the amplitude, so one patch of 16 steps does not give the frequency away.
     like: wave
     observation_noise: 1
-    splits: {calendar: null, nearby: null}
+    splits: {test: {trajectories: 6000}, calendar: null, nearby: null}
 
 models:
   lorenz:
@@ -79,7 +79,7 @@ hypotheses:
     title: The parrot of each feature
     text: >-
       Each feature is copied by itself, as Chronos reads each by itself. In a rollout it is fed back, and
-      so goes on along the stretch that it has begun to copy.
+      so goes on along the stretch that it has begun to copy, unless its first steps lead it to a nearer one.
     system: lorenz
     predicts:
       - recall(lags(X, 5), next(X), 0)
@@ -104,6 +104,7 @@ analyses:
     hypotheses: [parrot_lorenz]
     error: smape
     tolerance: 30
+    example: X
     steps: 64
     samples: 1500
   on_mackey_glass:
@@ -172,6 +173,7 @@ analyses:
     like: readout
     title: Can it be read through noise?
     system: noisy_wave
+    samples: 6000
     draw: true
   mechanism:
     type: verdict
@@ -265,12 +267,12 @@ profiles:
     analyses.copying_mackey_glass: null
     analyses.parrot_scaling: null
     analyses.chronos_scaling: null
-    analyses.mechanism: {type: verdict, hypotheses: [recurrence, parrot], samples: 100}
     analyses.mechanism_calendar: null
     analyses.periods.samples: 600
     analyses.familiar.samples: 200
     analyses.readout.sites: [decoder.1]
     analyses.readout.samples: 600
+    analyses.readout_noisy.samples: 600
     claims.parrot_wins_lorenz: null
     claims.parrot_wins_mackey_glass: null
     claims.no_parrot: null

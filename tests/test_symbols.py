@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+import studyrunner
 from studyrunner.analyses.apply import analyse
 from studyrunner.errors import StepError
-from tests.helpers import data, findings, prepared, refusal
+from tests.helpers import data, findings, prepared, refusal, write
 
 CHAIN = np.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.8, 0.1, 0.1]])
 STUDY = f"""\
@@ -34,6 +35,12 @@ analyses:
 def test_an_observation_is_one_hot():
     series = data(text=STUDY).series
     assert (series["obs"] == np.eye(3)[series["s"].astype(int)]).all()
+
+
+def test_the_report_shows_sequences_by_their_symbols():
+    outcome = studyrunner.run(write(STUDY), set=["models.small.training=none", "seeds=[1]"], jobs=1)
+    (panel,) = outcome.report.document.systems[0].figures[0].panels
+    assert panel.cells[:12] == data(text=STUDY, split="train").series["s"][:12].tolist()
 
 
 def test_a_model_of_a_markov_chain_reaches_its_entropy_rate():

@@ -12,6 +12,7 @@ from studyrunner.analyses.statistics.moments import MomentAccumulator
 from studyrunner.analyses.statistics.probes import probed_positions, raw_inputs, site_values
 from studyrunner.analyses.statistics.ridge import Protocol, fit
 from studyrunner.results.findings import Findings
+from studyrunner.spec.sites import JOIN
 
 POINTS = 2500  # in one panel
 TRUTH = "true values"  # as a curve's source
@@ -28,7 +29,7 @@ def add_outputs(
     scored = samples.mask & (samples.folds == TEST)[:, None]
     last = int(scored.any(0).nonzero().max())
     at = probed_positions(samples) if protocol.across_positions else torch.tensor([last])
-    sources = {f"from {site}": site_values(samples, site, at)}
+    sources = {"from the joined sites" if JOIN in site else f"from {site}": site_values(samples, site, at)}
     if (untrained := samples.subject.trained.untrained) is not None:
         sources["from the untrained network"] = site_values(samples, site, at, untrained)
     sources["from the raw inputs"] = raw_inputs(samples)[:, at].flatten(2)

@@ -124,9 +124,11 @@ def trajectories(step: Simulate, most: int | None = None) -> Trajectories:
 def _preview(data: Trajectories, row: int) -> dict[str, Any]:
     steps = np.arange(-data.margin[0], min(data.lengths[row] - data.margin[1], PREVIEW_STEPS))
     scope = data.scope(np.array([row]), steps[None])
+    obs = scope["obs"][0]
+    shown = obs.argmax(1)[:, None] if data.system.symbols else obs[:, :PREVIEW_FEATURES]
     return {
         "t": np.broadcast_to(scope["t"], (1, len(steps)))[0].tolist(),
-        "obs": scope["obs"][0, :, :PREVIEW_FEATURES].T.tolist(),
+        "obs": shown.T.tolist(),
     }
 
 

@@ -91,8 +91,28 @@ def system_section(name: str, system: System, splits: Mapping[str, Meta]) -> Sec
         ]
         columns = ["split", "trajectories", "points", "differs in"]
         section.tables.append(Table(name="splits", title="Splits", columns=columns, rows=rows, code=[3]))
-        section.figures.append(_trajectories(*next(iter(splits.items()))))
+        draw = _sequences if system.symbols else _trajectories
+        section.figures.append(draw(*next(iter(splits.items()))))
     return section
+
+
+def _sequences(split: str, meta: Meta) -> Figure:
+    rows = [one["obs"][0] for one in meta["preview"]]
+    length = min(map(len, rows))
+    panel = Panel(
+        xlabel="step",
+        ylabel="sequence",
+        cells=np.array([row[:length] for row in rows]),
+        xticks=[str(step) for step in range(length)],
+        yticks=[str(index + 1) for index in range(len(rows))],
+        shade_label="symbol",
+    )
+    return Figure(
+        name="trajectories",
+        title="Sample sequences",
+        caption=f"The first {len(rows)} of {split}, with a colour for each symbol. Look for runs and repeating patterns.",
+        panels=[panel],
+    )
 
 
 def _trajectories(split: str, meta: Meta) -> Figure:

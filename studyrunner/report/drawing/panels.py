@@ -89,8 +89,9 @@ def _cells(panel: Panel) -> np.ndarray:
 def write_cells(axes: Any, panel: Panel, scale: Scale, width: float, height: float) -> None:
     """Write each value in its cell of a heatmap of this size in pixels, if all of them fit."""
     cells = _cells(panel)
+    decimals = 0 if np.array_equal(cells, cells.round(), equal_nan=True) else 2
     labels = {
-        place: f"{value:z.2f}" if not scale.log and abs(value) < 100 else text.number(value, 2)
+        place: f"{value:z.{decimals}f}" if not scale.log and abs(value) < 100 else text.number(value, 2)
         for place, value in np.ndenumerate(cells)
         if math.isfinite(value)
     }
