@@ -9,13 +9,14 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+SLOW_SECONDS = 0.005  # work that takes longer is done `once`
 
 
 @dataclass
@@ -23,14 +24,17 @@ class Meter:
     """The seconds that some work would take on a `share` of its samples, if no loop were cut short.
 
     `fixed` are known not to depend on the number of samples, and the `rest` may. If it `abridges`, a few
-    windows stand for all in a pass through a network.
+    windows stand for all in a pass through a network, and one slow result for others of its kind.
     """
 
     share: float = 1.0
     clock: Callable[[], float] = time.process_time
     abridges: bool = True
+    slow: dict[Hashable, tuple[Any, float]] = field(default_factory=dict)  # for `once`: results and their seconds
     fixed: float = 0.0
     rest: float = 0.0
+    # Whether the work now running is fixed, or one of many turns. Its memory does not grow with the samples.
+    is_marked: bool = field(default=False, init=False)
     _repeats: float = field(default=1.0, init=False)
     _is_fixed: bool = field(default=False, init=False)
     _since: float = field(default=0.0, init=False)
@@ -49,18 +53,14 @@ class Meter:
     def booking(self, repeats: float, is_fixed: bool = False) -> Iterator[None]:
         """Count the time inside `repeats` times over, and as fixed if so told here or further out."""
         self._book()
-        outer = self._repeats, self._is_fixed
+        outer = self._repeats, self._is_fixed, self.is_marked
+        self.is_marked = True
         self._repeats, self._is_fixed = self._repeats * repeats, self._is_fixed or is_fixed
         try:
             yield
         finally:
             self._book()
-            self._repeats, self._is_fixed = outer
-
-    @property
-    def is_marked(self) -> bool:
-        """Whether the work now running is fixed, or stands for more of its kind. Its memory does not add up."""
-        return self._is_fixed or self._repeats != 1
+            self._repeats, self._is_fixed, self.is_marked = outer
 
     def add(self, seconds: float) -> None:
         """Book so many seconds as if they had just passed."""
@@ -124,8 +124,25 @@ def turns(items: Collection[T]) -> Iterator[T]:
 def each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, where all but the last give results of one shape, at one cost. A dry run calls it
     on the first and the last, and repeats the first result for those between."""
-    if not is_dry_run() or len(items) < 3:
+    if not is_dry_run() or len(items) < 2:
         return [function(item) for item in items]
     with repeated(len(items) - 1):
         first = function(items[0])
-    return [first] * (len(items) - 1) + [function(items[-1])]
+    with repeated(1):
+        return [first] * (len(items) - 1) + [function(items[-1])]
+
+
+def once(kind: Hashable, function: Callable[[], R]) -> R:
+    """`function()`, whose cost and whose result's shape follow from its `kind`. If it is slow, a dry run calls it
+    once for each kind, and from then on gives that result and books that time."""
+    meter = _METER.get()
+    if meter is None or not meter.abridges:
+        return function()
+    if kind in meter.slow:
+        result, seconds = meter.slow[kind]
+        meter.add(seconds)
+        return result
+    began, result = meter.clock(), function()
+    if (seconds := meter.clock() - began) > SLOW_SECONDS:
+        meter.slow[kind] = result, seconds
+    return result

@@ -20,7 +20,7 @@ from studyrunner.engine.schedule import expected_seconds
 from studyrunner.engine.simulate import trajectories
 from studyrunner.engine.step import Cost
 from studyrunner.errors import InputError
-from studyrunner.metering import Meter, each, fixed_cost, scaled, turns
+from studyrunner.metering import Meter, each, fixed_cost, once, scaled, turns
 from tests.helpers import SPRING, prepared, study, write
 
 
@@ -61,6 +61,14 @@ def test_a_dry_run_books_what_its_loops_would_have_taken(tasks, steps, blocks):
     assert meter.fixed == tasks * (steps + 6 if steps else 0)
     assert meter.fixed + meter.rest == whole.now
     assert cut.now <= 2 * (8 + 8)
+
+
+@pytest.mark.parametrize(("abridges", "spent"), [(True, 3 + 5), (False, 3 + 3 + 5)])
+def test_slow_work_of_one_kind_is_done_once_and_booked_each_time(abridges, spent):
+    with (meter := Meter(clock=(clock := Clock()), abridges=abridges)).running():
+        for seconds in (3, 5, 3):
+            once(seconds, functools.partial(clock.spend, seconds))
+    assert (clock.now, meter.rest) == (spent, 11)
 
 
 def test_a_limit_shrinks_only_in_a_dry_run():

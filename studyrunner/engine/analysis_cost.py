@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from studyrunner.analyses.apply import analyse
 from studyrunner.analyses.sampling.activations import CACHE_BYTES, Activations
@@ -30,6 +32,7 @@ class DryAnalyses:
     device: str
     _small: Activations = field(default_factory=Activations)  # what the smaller runs have gathered
     _large: Activations = field(default_factory=Activations)
+    _slow: dict[Hashable, tuple[Any, float]] = field(default_factory=dict)
     _idle: int = field(default_factory=memory.trimmed)  # the worker's bytes, with the model and no analysis
     _kept: float = 0  # those of the site values that the analyses so far would have left to the next
 
@@ -41,7 +44,7 @@ class DryAnalyses:
         def measure(count: int, activations: Activations, abridges: bool = True) -> tuple[Findings, Usage]:
             subject.trained.activations = activations
             work = functools.partial(analyse, replace(subject, dry_run=True, dry_windows=count), options)
-            return measured(work, count, Meter(count / real, clock(self.device), abridges))
+            return measured(work, count, Meter(count / real, clock(self.device), abridges, self._slow))
 
         first, before = NO_USAGE, self._large.size
         held = self._idle + self._kept + self._large.remembered_size

@@ -23,7 +23,7 @@ from studyrunner.systems.trajectories import Trajectories
 POSITIONS, LARGE = 4096, 1e9
 PART_POSITIONS = 1024  # of a larger one, whose parts are timed
 SET_UP_STEPS = 4  # eager ones, that a trainer takes to record a step and check the recording
-COMPILED_GAIN = 1.6  # over an eager step
+COMPILED_GAIN, COMPILER_BYTES = 1.6, 80e6  # over an eager step; and what LLVM takes, loaded and at work
 # What setting SOAP's bases takes at first, and refreshing them in each step, as so many updates.
 START_UPDATES, REFRESH_UPDATES = 15, 0.3
 # Copies of each parameter: in the optimiser's state, where SOAP adds covariances and bases, and in passing.
@@ -96,12 +96,17 @@ def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
     # A GPU's time is far from proportional to the batch.
     if step.device == "cpu" and model.batch * model.context > min(POSITIONS, affordable):
         seconds = _seconds_by_parts(network, windows, part)
+        needed += COMPILER_BYTES if _is_compiled(model) else 0
     else:
         seconds = _seconds_by_a_round(step, network, windows)
     if not model.architecture.native:
         unpack(model, data, step.seed, pack(network, data))  # fails if training changes what is not stored
     held = BASE_BYTES if step.device == "cuda" else memory.trimmed()
     return Cost(seconds / slots(step), held + needed)  # a stack takes about as long as one model
+
+
+def _is_compiled(model: Model) -> bool:
+    return model.architecture.steady("cpu") and repays_compiling(model)
 
 
 def _seconds_by_a_round(step: Member, network: Network, windows: TrainingData) -> float:
@@ -136,8 +141,7 @@ def _seconds_by_parts(network: Network, windows: TrainingData, part: int) -> flo
     )
     update = now() - began
     network.eval()
-    is_compiled = model.architecture.steady("cpu") and repays_compiling(model)
-    each_step = (gradient + update) / (COMPILED_GAIN if is_compiled else 1)
+    each_step = (gradient + update) / (COMPILED_GAIN if _is_compiled(model) else 1)
     set_up = SET_UP_STEPS * (gradient + update) if model.architecture.steady("cpu") else 0
     if optimiser.soap:
         set_up, each_step = set_up + START_UPDATES * update, each_step + REFRESH_UPDATES * update

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Hashable, Mapping
 
 import torch
 from torch import Tensor, nn
 
-from studyrunner.metering import Meter, active_meter
+from studyrunner.metering import Meter, active_meter, once
 from studyrunner.models.hooks import Edit, Output
 
 POSITIONS = 1024  # enough that a pass is mostly arithmetic
 FEWEST = 2  # windows, so that values still vary between samples
-SLOW_SECONDS = 0.01  # a pass that takes longer is made only once
-# For each network, its slow passes by their kind: the output on a few windows, and the seconds that they took.
-_slow: weakref.WeakKeyDictionary[nn.Module, dict[Hashable, tuple[Output, float]]] = (
-    weakref.WeakKeyDictionary()
-)
 Run = Callable[[Tensor, Mapping[str, Edit]], Output]
 
 
@@ -43,17 +37,9 @@ def abridged(network: nn.Module, kind: Hashable, run: Run, obs: Tensor, edits: M
         return run(obs, edits)
     # Each function that edits is still tried once, for its faults.
     editors = tuple((site, getattr(getattr(e, "func", e), "__code__", None)) for site, e in edits.items())
-    known, key = _slow.setdefault(network, {}), (kind, editors, obs.shape[1])
+    on_few = {site: functools.partial(_on_few, meter, edit, len(obs)) for site, edit in edits.items()}
     with meter.booking(len(obs) / few):
-        if key in known:
-            output, seconds = known[key]
-            meter.add(seconds)
-        else:
-            began = meter.clock()
-            on_few = {site: functools.partial(_on_few, meter, edit, len(obs)) for site, edit in edits.items()}
-            output = run(obs[:few], on_few)
-            if (seconds := meter.clock() - began) > SLOW_SECONDS:
-                known[key] = output, seconds
+        output = once((network, kind, editors, obs.shape[1]), lambda: run(obs[:few], on_few))
     sites = {site: stretched(value, len(obs)) for site, value in output.sites.items()}
     return Output(stretched(output.pred, len(obs)), sites)
 

@@ -16,7 +16,7 @@ class Gated(nn.Module):
         return functional.glu(self.convolution(functional.pad(x.mT, (4, 0))), 1).mT
 
 
-def build(features):
+def build(features, context):
     """A module from (batch, time, features) to the next observations, in the same shape."""
     model = nn.Sequential()
     model.add_module("first", Gated(features, 80))

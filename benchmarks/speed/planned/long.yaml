@@ -1,11 +1,11 @@
-# A context of 640.
+# A context of 800.
 study: long
 seeds: [1]
 systems:
   duffing:
     parameters: {damping: "uniform(0.05, 0.3)"}
     dt: 0.15
-    steps: 700
+    steps: 880
     state: {x: "uniform(-1, 1)", v: "uniform(-1, 1)"}
     ode: {x: v, v: pull}
     quantities:
@@ -15,9 +15,9 @@ systems:
       test: {trajectories: 300}
 models:
   attends:
-    architecture: {type: transformer, layers: 2, width: 24}
-    context: 640
-    training: {steps: 150, batch: 8}
+    architecture: {type: transformer, layers: 2, width: 40}
+    context: 800
+    training: {steps: 150, batch: 6}
 hypotheses:
   euler:
     intermediates: {acceleration: pull}
@@ -26,6 +26,6 @@ analyses:
   accuracy: {type: accuracy}
   probe: {type: probe, targets: [damping, pull]}
   linear_map: {type: linear_map}
-  rollout: {type: rollout, steps: 10}
+  rollout: {type: rollout, steps: 16}
   attention: {type: attention}
   verdict: {type: verdict}

@@ -1,4 +1,4 @@
-# 72 features.
+# 100 features.
 study: wide
 seeds: [1]
 systems:
@@ -6,17 +6,17 @@ systems:
     parameters: {forcing: "uniform(6, 9)"}
     dt: 0.04
     steps: 80
-    state: {x: "normal(2, 2, size=72)"}
+    state: {x: "normal(2, 2, size=100)"}
     ode: {x: flow}
     quantities:
       flow: (roll(x, -1) - roll(x, 2)) * roll(x, 1) - x + forcing
     splits:
-      train: {trajectories: 2500}
+      train: {trajectories: 1500}
       test: {trajectories: 800}
 models:
   attends:
-    architecture: {type: transformer, layers: 2, width: 96}
-    context: 10
+    architecture: {type: transformer, layers: 2, width: 64}
+    context: 8
     training: {steps: 400}
 hypotheses:
   euler:

@@ -9,6 +9,7 @@ import numpy as np
 from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.expr import parse
 from studyrunner.expr.functions import entries
+from studyrunner.metering import fixed_cost, repeated
 from studyrunner.spec.systems import closure
 from studyrunner.systems.trajectories import Trajectories
 
@@ -34,6 +35,11 @@ def perturbed(samples: Samples) -> Samples:
 
     Whatever is derived from those follows, so the model and the terms see one and the same change.
     """
+    with fixed_cost(), repeated(samples.data.stands_for):  # it moves the whole split
+        return _on(samples, _nudged(samples))
+
+
+def _nudged(samples: Samples) -> Trajectories:
     data, system, rng = samples.data, samples.data.system, samples.subject.rng("perturbation")
     variables = {*data.series, *system.solution} - {"obs", "t"}
     derived = {name: expr for name, expr in system.quantities.items() if name not in variables}
@@ -51,7 +57,7 @@ def perturbed(samples: Samples) -> Samples:
     obs = _observations(nudged)
     obs -= _observations(data)
     obs += data.series["obs"]
-    return _on(samples, replace(nudged, series=nudged.series | {"obs": obs}))
+    return replace(nudged, series=nudged.series | {"obs": obs})
 
 
 def _typical_step(values: np.ndarray, data: Trajectories) -> np.ndarray:

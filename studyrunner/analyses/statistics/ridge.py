@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.statistics.moments import Covariances, Moments, outer
-from studyrunner.metering import each, fixed_cost, is_dry_run
+from studyrunner.metering import each, fixed_cost, is_dry_run, once
 
 STRENGTHS = (1e-10, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 1e3)  # λ, on standardised features
 BLOCK_BYTES = 4_000_000  # of matrices that are solved together
@@ -108,7 +108,13 @@ def fit(moments: Moments, protocol: Protocol = HELD_OUT) -> Fit:
     if is_dry_run():  # it solves only the first block and the last
         count = math.ceil(count / 4)
     blocks = [slice(at, at + count) for at in range(0, positions, count)]
-    fits = each(lambda block: _fit(protocol.folds(moments.at(block)).covariances(), protocol), blocks)
+
+    def solved(block: slice) -> Fit:
+        part = moments.at(block)
+        kind = (part.sum_xy.shape, part.sum_yy.shape, protocol)
+        return once(kind, lambda: _fit(protocol.folds(part).covariances(), protocol))
+
+    fits = each(solved, blocks)
     return Fit(
         weights=torch.cat([one.weights for one in fits]),
         x_mean=torch.cat([one.x_mean for one in fits]),
