@@ -30,7 +30,9 @@ class Meter:
     share: float = 1.0
     clock: Callable[[], float] = time.process_time
     abridges: bool = True
-    slow: dict[Hashable, tuple[Any, float]] = field(default_factory=dict)  # for `once`: results and their seconds
+    slow: dict[Hashable, tuple[Any, float]] = field(
+        default_factory=dict
+    )  # for `once`: results and their seconds
     fixed: float = 0.0
     rest: float = 0.0
     # Whether the work now running is fixed, or one of many turns. Its memory does not grow with the samples.

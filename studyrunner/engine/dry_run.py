@@ -30,9 +30,11 @@ def dry_run(study: Study, pending: Sequence[Step], pool: Pool, will_run: bool = 
     families = grouped((step for step in pending if not step.estimate), lambda step: step.family)
     chosen = [step for family in families for step in _extremes(family)]
     tasks = grouped(chosen, lambda step: step.dry_task)[::-1]  # models take longest, so they start first
-    trainers = min(pool.size, sum(step.kind == "train" for step in pending)) if will_run and tasks else 0
-    tasks += [[] for _ in range(trainers - len(tasks))]
-    measure = functools.partial(_measure, loads_torch=trainers > 1)
+    # Even one model keeps a second worker busy, with its summaries.
+    trainings = sum(step.kind == "train" for step in pending)
+    workers = min(pool.size, max(2, trainings)) if will_run and trainings else 0
+    tasks += [[] for _ in range(workers - len(tasks))]
+    measure = functools.partial(_measure, loads_torch=workers > 1)
     measured: dict[str, Cost] = {}
     problems = []
     for task, found in zip(tasks, run_all(pool, measure, tasks), strict=True):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from studyrunner.engine import memory
 from studyrunner.engine.estimates import Usage, extrapolated, measured, refuse_if_too_large
 from studyrunner.engine.step import BASE_BYTES, Cost
 from studyrunner.metering import Meter
@@ -20,9 +22,8 @@ MOST_BYTES = 30e6  # and they hold at most so much
 COPIES = 3  # of a split, while it is put together
 INDEX_BYTES = 32  # for each point
 STORED_BYTES_A_SECOND = 400e6
-Simulator = Callable[
-    [int, int | None], Trajectories
-]  # at most so many trajectories, of so many steps if given
+# Gives at most so many trajectories, of so many steps if those are given.
+Simulator = Callable[[int, int | None], Trajectories]
 
 
 def real_bytes(data: Trajectories) -> float:
@@ -38,7 +39,10 @@ def passing_bytes(data: Trajectories) -> float:
 
 def few_trajectories(simulate: Simulator) -> tuple[Trajectories, Callable[[], Cost]]:
     """A stand-in for a split, and the way to the cost of all of it."""
+    idle = memory.trimmed()
     data, usage = measured(functools.partial(simulate, TRAJECTORIES, None), TRAJECTORIES, Meter())
+    if data.system.data:  # it was read whole, as text, which Python keeps apart from the allocator's count
+        usage = replace(usage, bytes=memory.peak() - idle)
     scope = data.scope(np.zeros(1, int), np.zeros((1, 1), int))
     for name in data.system.definitions():
         scope[name]  # also those that only analyses would evaluate
@@ -46,9 +50,8 @@ def few_trajectories(simulate: Simulator) -> tuple[Trajectories, Callable[[], Co
 
 
 def _cost(simulate: Simulator, data: Trajectories, usage: Usage) -> Cost:
-    needed = BASE_BYTES + max(
-        max(usage.bytes, usage.fixed_bytes) * data.stands_for, COPIES * real_bytes(data)
-    )
+    measured_bytes = max(usage.bytes, usage.fixed_bytes) * data.stands_for
+    needed = BASE_BYTES + max(measured_bytes, COPIES * real_bytes(data))
     refuse_if_too_large(f"the split {data.split}", needed, "Give it fewer trajectories or steps")
     # A small batch is mostly overhead, so time grows more slowly than the count: between not at all and as fast.
     is_worth_timing = data.stands_for > 4 and usage.seconds * data.stands_for > SLIGHT_SECONDS
