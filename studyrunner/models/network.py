@@ -116,7 +116,8 @@ class Network(nn.Module):
 
         def one_pass(windows: Tensor, edits: Mapping[str, Edit]) -> Output:
             hooks = self._hooks(read, edits, last, stop=False)
-            return Output(self(windows, Pass(hooks, keep=1 if last else None)), hooks.seen)
+            tap = hooks if read or edits else untapped  # any other tap makes attention split its heads
+            return Output(self(windows, Pass(tap, keep=1 if last else None)), hooks.seen)
 
         return abridged(self, ("run", frozenset(read), last), one_pass, obs, edit or {})
 
