@@ -79,14 +79,12 @@ class Trainer:
     A learner's bits depend on the number of slots and on its own place, and not on what the others hold.
     """
 
-    def __init__(
-        self, slots: Sequence[Learner | None], data: TrainingData, batch_size: int | None = None
-    ) -> None:
+    def __init__(self, slots: Sequence[Learner | None], data: TrainingData) -> None:
         self.learners = {slot: learner for slot, learner in enumerate(slots) if learner}
         self.first = first = next(iter(self.learners.values()))
         self.slots, self.data = list(slots), data
         self.stream = Stream(data.device, repays_compiling(first.network.model))
-        self.batch_size = batch_size or first.network.model.batch
+        self.batch_size = first.network.model.batch
         self.steady = first.network.model.architecture.steady(data.device)
         with self.stream.entered(), self._seeded():
             networks = [(learner or first).network.train() for learner in slots]
