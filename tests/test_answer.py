@@ -55,6 +55,11 @@ def test_the_answer_names_each_model_its_baseline_and_what_it_computes():
     assert "about as well as" in level and "not tested" in level
 
 
+def test_a_small_gain_over_the_baseline_is_given_as_a_share():
+    sentence = answer.plain(answer.sentences(report(skills=[skill("near", 0.81)]))[0])
+    assert "predicts with 19% less error than the best plain baseline" in sentence
+
+
 def test_many_models_get_fewer_words_but_none_loses_its_warning():
     made = report(skills=[*(skill(name, 0.01) for name in "abc"), skill("d", 44, trained_on_noise=True)])
     assert "The model a predicts with 100 times less error than the best plain baseline. The" in said(made)

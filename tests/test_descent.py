@@ -19,7 +19,7 @@ def fitted(steady, is_over=lambda agreement: False):
         calls.append(at)
         return (x[at] @ weights - y[at]).double(), counted[at]
 
-    descend(misses, [weights], torch.randint(200, (300, 16)), is_over, steady)
+    descend(misses, [weights], torch.randint(200, (300, 16)), 0.04, is_over, steady)
     return weights.detach(), true, len(calls)
 
 
@@ -34,5 +34,7 @@ def test_it_ends_when_told_and_leaves_parameters_that_do_not_reach_the_output():
     assert fitted(steady=False, is_over=lambda agreement: agreement > 0.95)[2] < 200
     weights = torch.ones(2, 2, requires_grad=True)
     cut = (torch.ones(4, 1, 1).double(), torch.ones(4, 1, dtype=torch.bool))
-    descend(lambda at: cut, [weights], torch.zeros(60, 4, dtype=torch.long), lambda agreement: False, True)
+    descend(
+        lambda at: cut, [weights], torch.zeros(60, 4, dtype=torch.long), 0.04, lambda agreement: False, True
+    )
     assert (weights == 1).all()

@@ -300,3 +300,13 @@ def test_no_edit_is_fitted_where_behaviour_has_said_no(monkeypatch):
     assert called == "absent" and not fits and math.isfinite(metrics["interchange"])
     by_verdict(bench("rotation").subject(list(bench("rotation").wired_networks())[1], ["law"]))
     assert fits
+
+
+def test_a_fit_that_diverges_is_repeated_at_a_lower_rate(monkeypatch):
+    def agreement(*rates):
+        monkeypatch.setattr(interchange, "RATES", rates)
+        subject = bench("rotation").subject(list(bench("rotation").wired_networks())[1], ["law"])
+        return by_verdict(subject)["law"][1]["interchange"]
+
+    monkeypatch.setattr(interchange, "STEPS", 100)
+    assert agreement(30, 0.04) > agreement(30) + 0.05

@@ -17,6 +17,8 @@ from studyrunner.results.skills import BASELINES, TIE, shortfall
 RELATIVE = "error over the baseline's"
 MAX_ROWS = 25  # of a plot with a row for each model
 
+LEVEL = 0.95  # a ratio of errors above which a model is not called better than its baseline
+
 
 def table(results: Results) -> Table:
     """A row for each model."""
@@ -53,8 +55,10 @@ def in_words(skill: Skill, is_brief: bool = False) -> str:
     ratio, error = skill.ratio.value, f"its mean squared error is {text.number(skill.mse.value, 2)}"
     if ratio is None or ratio > TIE:  # and yet not worse, so the baseline makes next to no error
         return f"predicts almost as well as {baseline}, which is all but exact here: {error}"
-    if ratio > 1 / TIE:
+    if ratio > LEVEL:
         return f"predicts about as well as {baseline}"
+    if ratio > 1 / TIE:  # where most of the error is noise, this can be all that there is to gain
+        return f"predicts with {1 - ratio:.0%} less error than {baseline}"
     if ratio == 0:
         return "predicts without error"
     return f"predicts with {text.factor(1 / ratio)} times less error than {baseline}"

@@ -13,7 +13,6 @@ from studyrunner.models.training.optimiser import Optimiser
 from studyrunner.models.training.replay import checked_replay
 from studyrunner.models.training.stream import Stream
 
-RATE = 0.04
 CHECK = 50  # steps between looks at the progress
 SOFTNESS = 0.3  # misses above this share of the expected change count by their logarithm
 
@@ -58,6 +57,7 @@ def descend(
     misses: Misses,
     parameters: Sequence[Tensor],
     picks: Tensor,
+    peak_rate: float,
     is_over: Callable[[float], bool],
     steady: bool,
 ) -> None:
@@ -78,7 +78,7 @@ def descend(
             gradient.at.copy_(picks[step])
             take()
             if gradient.loss.isfinite():
-                rate = RATE * min(1, (step + 1) / 10, 1.5 * (1 - step / len(picks)))
+                rate = peak_rate * min(1, (step + 1) / 10, 1.5 * (1 - step / len(picks)))
                 optimiser.step(gradient.gradients, rate)
             recent.append(gradient.miss[gradient.counted])
             if (step + 1) % CHECK == 0 and is_over(1 - size(torch.cat(recent[-CHECK // 2 :]))):

@@ -17,11 +17,14 @@ from studyrunner.analyses.verdict.descent import descend
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.perturbation import perturbed, possible
 from studyrunner.analyses.verdict.projection import LearnableProjection, Projection, centred_rows, regress
+from studyrunner.metering import is_dry_run
 from studyrunner.models.network import Network
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
 
 STEPS = 400
+RATES = (0.04, 0.01)  # the first is too high for some edits of high rank
+FAILED = 0.5  # a fit that ends below this agreement is repeated at the next rate
 BATCH_POSITIONS = 512
 BATCH_PAIRS = (8, 128)
 SOLVED = 0.95  # an agreement at which the fit stops
@@ -79,16 +82,27 @@ def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnablePro
 
     if not steps or (guessed := score(guess)) >= SOLVED:
         return guess
-    learned = LearnableProjection(_late(states), task.targets, task.inputs, SPARE)
     picks = torch.from_numpy(samples.subject.rng("pairs").integers(len(task.pairs), size=(steps, batch)))
-    descend(
-        lambda at: _miss(task, states, learned.projection(), at),
-        [learned.read, learned.write],
-        picks,
-        is_over=lambda agreement: agreement >= SOLVED or (guessed < HOPELESS and agreement < HOPELESS),
-        steady=states.network.device.type == "cpu" and states.network.model.architecture.steady("cpu"),
-    )
-    return learned if score(learned) > guessed else guess
+
+    def learned_at(rate: float) -> LearnableProjection:
+        learned = LearnableProjection(_late(states), task.targets, task.inputs, SPARE)
+        descend(
+            lambda at: _miss(task, states, learned.projection(), at),
+            [learned.read, learned.write],
+            picks,
+            rate,
+            is_over=lambda agreement: agreement >= SOLVED or (guessed < HOPELESS and agreement < HOPELESS),
+            steady=states.network.device.type == "cpu" and states.network.model.architecture.steady("cpu"),
+        )
+        return learned
+
+    best, best_score = guess, guessed
+    for rate in RATES:
+        if (found := score(learned := learned_at(rate))) > best_score:
+            best, best_score = learned, found
+        if found >= FAILED or is_dry_run():
+            break
+    return best
 
 
 class Interchange:
