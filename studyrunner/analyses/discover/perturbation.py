@@ -33,8 +33,11 @@ def as_seen(samples: Samples) -> Samples:
 def perturbed(samples: Samples) -> Samples:
     """The samples, with independent noise at every step on the variables behind the observations.
 
-    Whatever is derived from those follows, so the model and the terms see one and the same change.
+    Whatever is derived from those follows, so the model and the terms see one and the same change. Symbols
+    have no values in between, and stay as they are.
     """
+    if samples.data.system.symbols:
+        return samples
     with fixed_cost(), repeated(samples.data.stands_for):  # it moves the whole split
         return _on(samples, _nudged(samples))
 
@@ -46,8 +49,7 @@ def _nudged(samples: Samples) -> Trajectories:
     moved = {}
     for name in sorted(closure(system.observed, derived) & variables):
         values = _everywhere(data, name)
-        is_measured = system.data and not system.symbols
-        if not is_measured and (values == values.round()).all():
+        if not system.data and (values == values.round()).all():
             continue  # a discrete state has no values in between
         size = _typical_step(values, data)
         moved[name] = rng.standard_normal(values.shape)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from studyrunner.analyses.sampling.windows import Windows
-from studyrunner.models.architectures import mlp, recurrent, state_space, transformer
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.encoders import Encoder
 from studyrunner.models.network import Network
@@ -42,7 +41,7 @@ def predictions(network: Network, windows: Windows, edits: Mapping[str, SampleEd
 
 def can_resume(network: Network, site: str) -> bool:
     """Whether nothing passes around the site, so that `Resumed` can start there."""
-    is_built_in = type(network.core) in (transformer.Core, state_space.Core, recurrent.Core, mlp.Core)
+    is_built_in = network.model.architecture.native
     return is_built_in and type(network.encoder) is Encoder and site in network.stream_sites
 
 
