@@ -100,6 +100,18 @@ def test_padding_and_cropping(drawn, pads):
     )
 
 
+@pytest.mark.parametrize("side", [2, 3, 33, 96])
+def test_qr_is_lapacks_and_stays_orthogonal_on_degenerate_matrices(side):
+    torch.manual_seed(side)
+    plain = torch.randn(2, side, side) + 3 * side**0.5 * torch.eye(side)
+    torch.testing.assert_close(*by_kernels(aten.linalg_qr.default, plain), atol=1e-4, rtol=1e-5)
+    column, graded = torch.randn(side, 1), plain[0] * torch.logspace(0, -44, side)
+    hard = torch.stack([column @ column.T, graded, graded.T, 1e-22 * plain[0], 1e25 * plain[0], 0 * plain[0]])
+    (q, r), _ = by_kernels(aten.linalg_qr.default, hard)
+    torch.testing.assert_close(q.mT @ q, torch.eye(side).expand_as(q), atol=1e-5, rtol=0)
+    assert ((q @ r - hard).abs().amax((1, 2)) <= 1e-5 * hard.abs().amax((1, 2))).all()
+
+
 @pytest.mark.parametrize("name", formulas.ELEMENTWISE)
 def test_each_formula_from_tiny_to_huge_values(name):
     packet, overload = name.split(".")

@@ -10,6 +10,7 @@ from studyrunner.engine.progress import Silent
 STUDIES = sorted(Path(__file__).with_name("planned").glob("*.yaml"))
 SHORTEST = 1  # seconds that a step must take to count
 TIME_FACTOR, MEMORY_FACTOR = 2, 1.3
+COUNTS = f"steps over {SHORTEST} s", f"time within {TIME_FACTOR}x", f"memory within {MEMORY_FACTOR}x"
 
 
 def compared(study):
@@ -41,10 +42,7 @@ def counts(pairs):
 
 def main(studies=STUDIES):
     """Print a row for each study, and then one for each step whose estimate missed."""
-    header(
-        "study", "`plan` (s)", "planned wait (s)", "`run` (s)", f"steps over {SHORTEST} s",
-        f"time within {TIME_FACTOR}x", f"memory within {MEMORY_FACTOR}x",
-    )  # fmt: skip
+    header("study", "`plan` (s)", "planned wait (s)", "`run` (s)", *COUNTS)
     everything = []
     for study in studies:
         if study.stem == "pretrained" and not importlib.util.find_spec("chronos"):

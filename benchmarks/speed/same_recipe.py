@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import shutil
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -135,8 +136,11 @@ def main():
     settings = ENVIRONMENT | {"TORCHINDUCTOR_CACHE_DIR": str(Path("inductor").absolute())}
     settings["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     for step in steps:
-        with mock.patch.dict(os.environ, settings), multiprocessing.get_context("spawn").Pool(1) as pool:
-            setups, each = pool.apply(_measure, (step,))
+        with (
+            mock.patch.dict(os.environ, settings),
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        ):
+            setups, each = pool.submit(_measure, step).result()
         model = step.model.spec
         whole = setups + each * model.training.steps
         ratios = whole[1] / whole[0], whole[1:].min() / whole[0], each[1:].min() / each[0]

@@ -4,26 +4,36 @@ from pathlib import Path
 
 import numpy as np
 
+import studyrunner
+from benchmarks.speed import plans
 from benchmarks.speed.timing import cli, figure, graph, header, row, seconds, spent
 from studyrunner.engine.simulate import trajectories
+from studyrunner.report.formats import read_report
 from studyrunner.spec.bundled import bundled
 
 COLUMNS = "wall (s)", "simulating (core-s)", "training", "analysing", "peak MB of a worker"
 
 
-def run(title, study, *sets, options=()):
+def run(title, study, *sets, options=(), out="out"):
     """Run the study with these overrides, and print its row."""
-    took = cli("run", study, *(f"--set={one}" for one in sets), "--out=out", *options)
-    row(title, took, *(value or "" for value in spent("out").values()))
+    took = cli("run", study, *(f"--set={one}" for one in sets), f"--out={out}", *options)
+    row(title, took, *(value or "" for value in spent(out).values()))
 
 
 def studies():
-    """Print a row for each bundled study, from an empty store."""
+    """Print a row for each bundled study, from an empty store, and then how well its steps were planned."""
     header("`run`", *COLUMNS)
+    pairs = []
     for name in bundled("study"):
-        run(f"`{name}`", name, options=[f"--cache={name}"])
-    run("`kepler` again", "kepler", options=["--cache=kepler"])
-    run("with another plot", "kepler", "analyses.gravity.plots.1.log=x", options=["--cache=kepler"])
+        planned = studyrunner.plan(name, cache=f"stores/{name}").steps
+        run(f"`{name}`", name, options=[f"--cache=stores/{name}"], out=f"reports/{name}")
+        took = read_report(Path("reports", name)).run.steps
+        pairs += [pair for pair in zip(planned, took, strict=True) if pair[1].seconds > plans.SHORTEST]
+    store = ["--cache=stores/kepler"]
+    run("`kepler` again", "kepler", options=store)
+    run("with another plot", "kepler", "analyses.gravity.plots.1.log=x", options=store)
+    header(*plans.COUNTS)
+    row(*plans.counts(pairs))
 
 
 def main():

@@ -17,8 +17,9 @@ models:
     context: 2
     training: {batch: 512, supervise: last}
   narrow: {architecture: {type: transformer, layers: 2, width: 4, norm: none}, context: 64, training: {batch: 32}}
-  # The kernels were not tuned on these.
-  adamw: {architecture: {type: transformer, layers: 4, width: 48}, context: 20, training: {optimizer: adamw}}
   wider: {architecture: {type: transformer, layers: 2, width: 128}, context: 16}
   longer: {architecture: {type: transformer, layers: 2, width: 32}, context: 512}
+  # The kernels were not tuned on these.
+  adamw: {architecture: {type: transformer, layers: 4, width: 48}, context: 20, training: {optimizer: adamw}}
+  deep: {architecture: {type: transformer, layers: 5, width: 20}, context: 200}
 analyses: {fit: {type: accuracy}}

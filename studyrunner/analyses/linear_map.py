@@ -15,7 +15,7 @@ from studyrunner.analyses.sampling.samples import Samples
 from studyrunner.analyses.sampling.subject import Subject, about
 from studyrunner.errors import StepError
 from studyrunner.expr.functions import describe
-from studyrunner.metering import each
+from studyrunner.metering import each, scaled
 from studyrunner.results.findings import Findings
 from studyrunner.spec.analyses import LinearMap
 from studyrunner.spec.hypotheses import Hypothesis
@@ -43,7 +43,7 @@ def _squared_size(maps: Tensor) -> Tensor:
 
 def in_pieces(samples: Samples, lags: int) -> Iterator[Samples]:
     """The samples, as many at a time as have room for their matrices at so many lags."""
-    return samples.pieces(max(1, BYTES // (8 * lags * len(samples.data.features) ** 2)))
+    return samples.pieces(max(1, scaled(BYTES) // (8 * lags * len(samples.data.features) ** 2)))
 
 
 def hypothesis_maps(samples: Samples, hypothesis: Hypothesis) -> Tensor:

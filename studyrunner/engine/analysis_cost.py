@@ -47,7 +47,7 @@ class DryAnalyses:
             return measured(work, count, Meter(count / real, clock(self.device), abridges, self._slow))
 
         first, before = NO_USAGE, self._large.size
-        held = self._idle + self._kept + self._large.remembered_size
+        held = self._idle + SLACK * (self._kept + self._large.remembered_size)
         # Few or repeated windows may not suit an analysis, so a fault counts only if it shows without either.
         if small < large < real:
             with contextlib.suppress(Exception):

@@ -73,8 +73,17 @@ class Kernel:
         offset = index * stride if isinstance(index, int) else self.emit(f"mul nsw i64 {index}, {stride}")
         return self.emit(f"getelementptr inbounds float, ptr {pointer}, i64 {offset}")
 
+    def when(self, condition: str, body: Callable[[], object]) -> None:
+        """Run `body()` if the condition holds."""
+        inside, after = self.name(), self.name()
+        self.lines += [f"br i1 {condition}, label %{inside}, label %{after}", f"{inside}:"]
+        self.block = inside
+        body()
+        self.lines += [f"br label %{after}", f"{after}:"]
+        self.block = after
+
     def loop(self, count: Index, body: Callable[[Index], object]) -> None:
-        """Run `body(index)` for each index below `count`."""
+        """Run `body(index)` for each index below `count`, which is at least 1 unless it is a constant."""
         if isinstance(count, int) and count <= 1:
             if count:
                 body(0)

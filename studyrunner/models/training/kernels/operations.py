@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from studyrunner.models.training.kernels import attention, formulas
 from studyrunner.models.training.kernels.compiler import Action
+from studyrunner.models.training.kernels.householder import qr
 from studyrunner.models.training.kernels.products import product
 from studyrunner.models.training.kernels.rows import copy, elementwise, fill, rowwise
 from studyrunner.models.training.kernels.vectors import Vector
@@ -47,6 +48,11 @@ def _multiply_and_add(
     outputs: Outputs, base: Tensor, left: Tensor, right: Tensor, **factors: float
 ) -> Actions:
     return _multiply(outputs, left, right, base=base, **factors)
+
+
+def _qr(outputs: Outputs, matrices: Tensor, mode: str = "reduced") -> Actions:
+    is_square = matrices.ndim == 3 and matrices.shape[1] == matrices.shape[2] > 1
+    return qr(matrices, *outputs) if is_square else None
 
 
 def _power(outputs: Outputs, x: Tensor, exponent: float) -> Actions:
@@ -176,6 +182,7 @@ _OTHERS: dict[str, Callable[..., Actions]] = {
     "bmm.default": _multiply,
     "addmm.default": _multiply_and_add,
     "baddbmm.default": _multiply_and_add,
+    "linalg_qr.default": _qr,
     "pow.Tensor_Scalar": _power,
     "sum.dim_IntList": _sum,
     "mse_loss.default": _mse,

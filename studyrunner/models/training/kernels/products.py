@@ -18,7 +18,7 @@ from studyrunner.models.training.kernels.rows import copy, elementwise, fill
 from studyrunner.models.training.kernels.vectors import Vector, vector_type
 
 DEPTH = 256  # of the inner axis at a time, so that what neighbouring tiles share is still in the cache
-CACHED = 2**16  # floats of the right operand that stay in the cache while all the rows pass
+CACHED = 2**15  # floats of the right operand that stay in the cache while all the rows pass
 TALLEST = 12
 
 
