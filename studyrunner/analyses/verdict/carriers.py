@@ -10,7 +10,7 @@ from torch import Tensor
 from studyrunner.analyses.statistics.moments import deviation
 from studyrunner.analyses.statistics.probes import recent_inputs
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
-from studyrunner.analyses.verdict.projection import centred_rows, regress
+from studyrunner.analyses.verdict.projection import MAX_RANK, SPARE, centred_rows, regress, varying_directions
 
 LINEAR = 1e-3  # an intermediate of which a linear filter leaves less than this share is just an input
 # A site is edited if it has this share of the best site's R². What a model infers builds up over its layers,
@@ -38,7 +38,8 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
     column) with at `least` this share of the best R². There are none if those are linear in the last `lags` inputs.
 
     The last site is left out unless it alone holds them: an edit there would write the answer, and not what
-    the answer is made of.
+    the answer is made of. So is a site that holds them faintly, in too few directions for an edit to spare the
+    newest inputs: swapping those would hide what the other sites do.
     """
     inputs = centred_rows(recent_inputs(pairs.samples, lags)[:, -pairs.scored :])
     y = centred_rows(targets)
@@ -49,9 +50,11 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
     if not beyond.shape[1] or not network.stream_sites:
         return {}
 
-    found = {}
+    found, has_room = {}, {}
+    needed = min(targets.shape[2] + SPARE, MAX_RANK) + min(inputs.shape[1] // lags, MAX_RANK)
     for site, states in PairedStates(pairs, network, network.stream_sites).states.items():
         rows = centred_rows(states[:, -pairs.scored :])
+        has_room[site] = varying_directions(rows) >= min(needed, rows.shape[1])
         from_inputs = regress(inputs, rows, ridge=1e-12)
         rest = rows - inputs @ from_inputs
         # What is left of a site that is linear in the inputs is rounding error, which must not be magnified.
@@ -67,4 +70,5 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
     best = torch.stack([one.r2 for one in found.values()]).amax(0).clamp(min=1e-9)
     share = {site: float((one.r2 / best).max()) for site, one in found.items()}
     chosen = sorted(share, key=share.__getitem__, reverse=True)[:MOST]
-    return {site: one for site, one in found.items() if site in chosen and share[site] >= least}
+    enough = {site: least if has_room[site] else max(least, CLEAR) for site in found}
+    return {site: one for site, one in found.items() if site in chosen and share[site] >= enough[site]}

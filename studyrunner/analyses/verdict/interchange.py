@@ -16,7 +16,13 @@ from studyrunner.analyses.verdict.agreement import Match, size
 from studyrunner.analyses.verdict.descent import descend
 from studyrunner.analyses.verdict.pairs import PairedStates, Pairs
 from studyrunner.analyses.verdict.perturbation import perturbed, possible
-from studyrunner.analyses.verdict.projection import LearnableProjection, Projection, centred_rows, regress
+from studyrunner.analyses.verdict.projection import (
+    SPARE,
+    LearnableProjection,
+    Projection,
+    centred_rows,
+    regress,
+)
 from studyrunner.metering import is_dry_run
 from studyrunner.models.network import Network
 from studyrunner.spec.hypotheses import Hypothesis
@@ -29,7 +35,6 @@ BATCH_POSITIONS = 512
 BATCH_PAIRS = (8, 128)
 SOLVED = 0.95  # an agreement at which the fit stops
 HOPELESS = 0.1  # and one at which it gives up
-SPARE = 3  # directions beyond the intermediates' own, as a network's code for them is seldom exactly linear
 RANDOM_SUBSPACES = 2
 
 

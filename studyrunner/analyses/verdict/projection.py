@@ -20,6 +20,7 @@ COMPONENTS = 128  # of a site, at most
 SHRINKAGE = 0.2  # of the mean variance, added to each before whitening: faint directions are slow to fit
 DORMANT = 1e-3  # of the mean variance; a direction below this does not vary on the data
 MAX_RANK = 16
+SPARE = 3  # directions beyond the intermediates' own, as a network's code for them is seldom exactly linear
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ def _whitening(rows: Tensor) -> tuple[Tensor, Tensor]:
     return axes[:, keep] / lengths / unit[:, None], (axes[:, keep] * lengths * unit[:, None]).T
 
 
+def varying_directions(rows: Tensor) -> int:
+    """How many directions of a site's centred rows an edit can use."""
+    return _whitening(rows)[0].shape[1]
+
+
 def _first_guess(
     rows: Tensor, basis: tuple[Tensor, Tensor], targets: Tensor, inputs: Tensor, samples: int, rank: int
 ) -> tuple[Tensor, Tensor]:
@@ -105,7 +111,7 @@ class LearnableProjection:
 
     `states` are the sites' values (sample, position, unit). `targets` and `inputs` are (sample, position,
     column): the intermediates, and the newest observations. The rank is that of the targets, plus up to
-    `spare`.
+    `spare`. A site with fewer components than that has a lower rank, and its other columns stay zero.
     """
 
     def __init__(self, states: Mapping[str, Tensor], targets: Tensor, inputs: Tensor, spare: int) -> None:
@@ -114,12 +120,13 @@ class LearnableProjection:
         sizes = [into.shape[1] for into, _ in bases.values()]
         widest = max(value.shape[1] for value in rows.values())
         count = targets.shape[2]
-        rank = min(count + spare, max(count, widest // 3), MAX_RANK, *sizes)
+        rank = min(count + spare, max(count, widest // 3), MAX_RANK, max(sizes))
         y = centred_rows(targets)
         y = y / y.std(0, correction=0).clamp(min=1e-150)
         reads, writes, faint = [], [], []
         for site, (into, back) in bases.items():
-            read, write = _first_guess(rows[site], (into, back), y, centred_rows(inputs), len(targets), rank)
+            own = min(rank, into.shape[1])
+            read, write = _first_guess(rows[site], (into, back), y, centred_rows(inputs), len(targets), own)
             reads.append(read)
             writes.append((write @ into).T)
             faint.append(write - write @ into @ back)
@@ -131,7 +138,8 @@ class LearnableProjection:
         self.widths = {site: value.shape[1] for site, value in rows.items()}
         self.into = stacked([into for into, _ in bases.values()], (widest, max(sizes)))
         self.back = stacked([back for _, back in bases.values()], (max(sizes), widest))
-        self.exists = stacked([torch.ones(size, 1) for size in sizes], (max(sizes), 1))
+        self.exists = stacked([torch.ones(size, min(size, rank)) for size in sizes], (max(sizes), rank))
+        self.unused = torch.diag_embed(1 - self.exists[:, 0])  # keeps a lower rank's Gram matrix invertible
         # The intermediates' own small part in the dormant directions is kept, but nothing can be learned there.
         self.faint = stacked(faint, (rank, widest))
         self.read, self.write = (
@@ -148,9 +156,9 @@ class LearnableProjection:
         return self._of(directions, torch.zeros_like(directions))
 
     def _of(self, read: Tensor, write: Tensor) -> Projection:
-        read = read * self.exists
+        read, write = read * self.exists, write * self.exists
         # Whatever `write` holds along the read directions is replaced by what makes this a projection.
-        dual = torch.linalg.solve_ex(read.mT @ read, read.mT).result
+        dual = torch.linalg.solve_ex(read.mT @ read + self.unused, read.mT).result
         write = write.mT + dual - write.mT @ read @ dual
         reads, writes = (self.into @ read).unbind(), (write @ self.back + self.faint).unbind()
         sites = list(enumerate(self.widths.items()))
