@@ -41,7 +41,8 @@ def predictions(network: Network, windows: Windows, edits: Mapping[str, SampleEd
 
 def can_resume(network: Network, site: str) -> bool:
     """Whether nothing passes around the site, so that `Resumed` can start there."""
-    is_built_in = network.model.architecture.native
+    architecture = network.model.architecture
+    is_built_in = architecture.native and type(network.core) is architecture.module().Core
     return is_built_in and type(network.encoder) is Encoder and site in network.stream_sites
 
 
