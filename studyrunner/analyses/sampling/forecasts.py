@@ -20,8 +20,7 @@ from studyrunner.models.architectures.attention import rotate
 from studyrunner.models.architectures.layers import Pass
 from studyrunner.models.copying import duplicate
 from studyrunner.models.network import Network
-from studyrunner.models.training.replay import checked_replay
-from studyrunner.models.training.trace import record
+from studyrunner.models.training.replay import can_compile, compiled_replay
 
 Forecast = Callable[[Tensor, int], Tensor]
 REPAYS_COMPILING = 2e10  # multiplications in all passes, by the architecture's `size`
@@ -46,8 +45,7 @@ def fastest_forecast(network: Network, count: int, history: int, steps: int) -> 
     on_whole_windows = min(steps, history + steps - context)
     work = count * on_whole_windows * context * architecture.size(context)
     plain = functools.partial(plain_forecast, network)
-    can_replay = network.device.type == "cpu" and architecture.steady("cpu")
-    sliding = Replayed(network) if can_replay and work >= REPAYS_COMPILING else plain
+    sliding = Replayed(network) if can_compile(network) and work >= REPAYS_COMPILING else plain
     growing = Growing(network) if keeps_keys(network, history) else plain
     return lambda past, wanted: (growing if past.shape[1] < context else sliding)(past, wanted)
 
@@ -70,8 +68,7 @@ class Replayed:
             self.windows.copy_(network.mean + network.scale * draws)
             self.steps.copy_(network.mean_guess)
 
-        compiled = functools.partial(record, compiled=True)
-        self.replay = checked_replay(forecast, compiled, [self.windows, self.steps], example)
+        self.replay = compiled_replay(forecast, [self.windows, self.steps], example)
 
     def __call__(self, past: Tensor, wanted: int) -> Tensor:
         found, count = past.new_empty(len(past), *self.steps.shape[1:]), len(self.windows)
@@ -116,9 +113,8 @@ class _KeptKeys:
         if self.kept:
             k, v = (torch.cat(pair, 1) for pair in zip(self.kept, (k, v), strict=True))
         self.kept = k, v
-        if (
-            self.is_rotary
-        ):  # which turns by the place on the time axis, so the queries are first put in theirs
+        if self.is_rotary:
+            # The rotation goes by the place on the time axis, so the queries are first put in theirs.
             earlier = k.shape[1] - q.shape[1]
             q, k = rotate(functional.pad(q, (0, 0, 0, 0, earlier, 0)))[:, earlier:], rotate(k)
         return self.attend(q, k, v)

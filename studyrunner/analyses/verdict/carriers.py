@@ -50,11 +50,9 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
     if not beyond.shape[1] or not network.stream_sites:
         return {}
 
-    found, has_room = {}, {}
-    needed = min(targets.shape[2] + SPARE, MAX_RANK) + min(inputs.shape[1] // lags, MAX_RANK)
-    for site, states in PairedStates(pairs, network, network.stream_sites).states.items():
+    found, by_site = {}, PairedStates(pairs, network, network.stream_sites).states
+    for site, states in by_site.items():
         rows = centred_rows(states[:, -pairs.scored :])
-        has_room[site] = varying_directions(rows) >= min(needed, rows.shape[1])
         from_inputs = regress(inputs, rows, ridge=1e-12)
         rest = rows - inputs @ from_inputs
         # What is left of a site that is linear in the inputs is rounding error, which must not be magnified.
@@ -70,5 +68,11 @@ def carriers(pairs: Pairs, targets: Tensor, least: float, lags: int) -> dict[str
     best = torch.stack([one.r2 for one in found.values()]).amax(0).clamp(min=1e-9)
     share = {site: float((one.r2 / best).max()) for site, one in found.items()}
     chosen = sorted(share, key=share.__getitem__, reverse=True)[:MOST]
-    enough = {site: least if has_room[site] else max(least, CLEAR) for site in found}
-    return {site: one for site, one in found.items() if site in chosen and share[site] >= enough[site]}
+    needed = min(targets.shape[2] + SPARE, MAX_RANK) + min(inputs.shape[1] // lags, MAX_RANK)
+
+    def has_room(site: str) -> bool:
+        rows = centred_rows(by_site[site][:, -pairs.scored :])
+        return varying_directions(rows) >= min(needed, rows.shape[1])
+
+    held = [site for site in found if site in chosen and share[site] >= least]
+    return {site: found[site] for site in held if share[site] >= CLEAR or has_room(site)}

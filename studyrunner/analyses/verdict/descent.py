@@ -10,8 +10,7 @@ from torch import Tensor
 from studyrunner.analyses.verdict.agreement import size
 from studyrunner.metering import fixed_cost, turns
 from studyrunner.models.training.optimiser import Optimiser
-from studyrunner.models.training.replay import checked_replay
-from studyrunner.models.training.stream import Stream
+from studyrunner.models.training.replay import compiled_replay
 
 CHECK = 50  # steps between looks at the progress
 SOFTNESS = 0.3  # misses above this share of the expected change count by their logarithm
@@ -48,7 +47,7 @@ class Gradient:
             for result in results:
                 result.zero_()
 
-        return checked_replay(self.take, Stream("cpu", compiles=True).record, results, example)
+        return compiled_replay(self.take, results, example)
 
 
 @fixed_cost()

@@ -25,6 +25,7 @@ from studyrunner.analyses.verdict.projection import (
 )
 from studyrunner.metering import is_dry_run
 from studyrunner.models.network import Network
+from studyrunner.models.training.replay import can_compile
 from studyrunner.spec.hypotheses import Hypothesis
 from studyrunner.spec.variants import Variant
 
@@ -97,7 +98,7 @@ def fit_projection(task: Task, states: PairedStates, steps: int) -> LearnablePro
             picks,
             rate,
             is_over=lambda agreement: agreement >= SOLVED or (guessed < HOPELESS and agreement < HOPELESS),
-            steady=states.network.device.type == "cpu" and states.network.model.architecture.steady("cpu"),
+            steady=can_compile(states.network),
         )
         return learned
 
