@@ -71,6 +71,13 @@ def test_a_large_product_in_place_with_the_tiles_of_any_processor(lanes, registe
     torch.testing.assert_close(total, expected, atol=1e-3, rtol=1e-5)
 
 
+@pytest.mark.parametrize("width", [24, 128])
+def test_a_tall_product_of_a_transpose_and_rows_that_conflict_in_the_cache(width):
+    torch.manual_seed(0)
+    left, right = torch.randn(300, 259).T, torch.randn(300, 128)[:, :width]
+    torch.testing.assert_close(*by_kernels(aten.mm.default, left, right), atol=1e-4, rtol=1e-5)
+
+
 @settings(max_examples=40)
 @given(st.data(), st.lists(SIDES, min_size=1, max_size=3), st.booleans())
 def test_sums_and_broadcasting(drawn, shape, keepdim):

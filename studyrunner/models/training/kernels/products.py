@@ -18,8 +18,13 @@ from studyrunner.models.training.kernels.rows import copy, elementwise, fill
 from studyrunner.models.training.kernels.vectors import Vector, vector_type
 
 DEPTH = 256  # of the inner axis at a time, so that what neighbouring tiles share is still in the cache
+# A transposed left operand has a cache line for each step of that axis. Processors without AVX-512 hold fewer.
+TRANSPOSED_DEPTH = DEPTH if LANES == 16 else 64
 CACHED = 2**15  # floats of the right operand that stay in the cache while all the rows pass
 TALLEST = 12
+FEWEST_SUMS = 12  # vectors in a tile, so that no multiply-add waits for the one before
+CONFLICTING_STRIDE = 128  # rows a multiple of so many floats apart fall in too few sets of the cache
+MANY_ROWS = 256  # of the result, which repay copying such an operand
 
 
 class Piece(NamedTuple):
@@ -36,24 +41,29 @@ def product(
     if output.ndim == 2:
         left, right, output = left[None], right[None], output[None]
     height, width = _tile_shape(*output.shape[1:])
+    depth = DEPTH if left.stride(2) == 1 else TRANSPOSED_DEPTH
     is_large = min(DEPTH, right.shape[1]) * right.shape[2] > CACHED
-    panels, actions = _panels(right, width, packed=is_large or (right.stride(2) != 1 and right.shape[2] > 1))
+    is_transposed = right.stride(2) != 1 and right.shape[2] > 1
+    conflicts = right.stride(1) % CONFLICTING_STRIDE == 0 and left.shape[1] >= MANY_ROWS
+    panels, actions = _panels(right, width, packed=is_large or is_transposed or conflicts)
     if not beta:
         base = None
-    if left.shape[2] > DEPTH:  # each stretch of the inner axis adds to the output
+    if left.shape[2] > depth:  # each stretch of the inner axis adds to the output
         actions += fill(output, 0) if base is None else elementwise(lambda x: beta * x, [base], output)
         base, beta = output, 1
     tiles = _Tiles(left, panels, output, None if base is None else base.expand_as(output), beta, alpha)
-    tiles.write(height, width, by_panel=is_large)
+    tiles.write(height, width, depth, by_panel=is_large)
     return [*actions, tiles.kernel.compile()]
 
 
 def _tile_shape(rows: int, columns: int) -> tuple[int, int]:
     """The rows and columns of a tile that fills three quarters of the registers, and leaves little over."""
     vectors = math.ceil(columns / LANES)
-    across = math.ceil(vectors / math.ceil(vectors / (REGISTERS // 8)))
+    widest = 3 if vectors == 3 else REGISTERS // 8  # two and one would leave the second tile half empty
+    across = math.ceil(vectors / math.ceil(vectors / widest))
     most = min(rows, TALLEST, 3 * REGISTERS // 4 // across)
-    even = [height for height in range(most, 2 * most // 3 - 1, -1) if height and rows % height == 0]
+    least = max(2 * most // 3, math.ceil(FEWEST_SUMS / across))
+    even = [height for height in range(most, least - 1, -1) if rows % height == 0]
     return (even[0] if even else most), across * LANES
 
 
@@ -84,10 +94,10 @@ class _Tiles:
         self.beta, self.alpha = beta, alpha
         self.starts = {id(t): self.kernel.address(t) for t in (left, panels, output, base) if t is not None}
 
-    def write(self, height: int, width: int, by_panel: bool) -> None:
+    def write(self, height: int, width: int, deepest: int, by_panel: bool) -> None:
         """Loop over the tiles of that shape: down each panel in turn, or else along each band of rows."""
         kernel, (batches, rows, columns), inner = self.kernel, self.output.shape, self.left.shape[2]
-        stretches = math.ceil(inner / DEPTH)
+        stretches = math.ceil(inner / deepest)
         stretch = math.ceil(inner / stretches)
 
         def add_stretch(batch: Index, number: Index) -> None:
