@@ -86,12 +86,11 @@ def _prediction(
     if len(own) > 1:
         said = skills.sweep_in_words(own, words)
     elif own[0].worse and follows_remarks:
-        said = "predicts worse than a plain baseline, as said above"
+        said = skills.Predicate(True, "than a plain baseline, as said above")
     else:
         said = skills.in_words(own[0], is_brief=len(_model_names(report)) > FEW_MODELS)
-    is_worse = any(one.worse for one in own)
-    before, verb, after = said.partition("predicts worse" if is_worse else "predicts")
-    return [Span(f" {before}"), Span(verb, "strong" if is_worse else "text", href), Span(f"{after}.")]
+    verb = Span(said.verb, "strong" if said.is_worse else "text", href)
+    return [Span(f" {said.before}"), verb, Span(f" {said.after}.")]
 
 
 def _names(verdicts: Sequence[ShownVerdict], words: Words, bold: bool = False, last: str = "and") -> Sentence:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,43 +45,56 @@ def table(results: Results) -> Table:
     )
 
 
-def in_words(skill: Skill, is_brief: bool = False) -> str:
-    """What follows the model's name in a sentence, as in `predicts with 40 times less error than ...`.
-    It `is_brief` in an answer about many models."""
-    if skill.worse:
-        return shortfall(skill, is_brief)
+class Predicate(NamedTuple):
+    """What follows a model's name in a sentence. Its verb stands apart, so that a page can link it."""
+
+    is_worse: bool
+    after: str
+    before: str = ""
+
+    @property
+    def verb(self) -> str:
+        """The words between `before` and `after`."""
+        return "predicts worse" if self.is_worse else "predicts"
+
+
+def in_words(skill: Skill, is_brief: bool = False) -> Predicate:
+    """As in `predicts with 40 times less error than ...`. It `is_brief` in an answer about many models."""
+    return Predicate(skill.worse, shortfall(skill, is_brief) if skill.worse else _how_well(skill, is_brief))
+
+
+def _how_well(skill: Skill, is_brief: bool) -> str:
     baseline = (
         "the best plain baseline" if is_brief else f"the best plain baseline ({BASELINES[skill.baseline]})"
     )
     ratio, error = skill.ratio.value, f"its mean squared error is {text.number(skill.mse.value, 2)}"
     if ratio is None or ratio > TIE:  # and yet not worse, so the baseline makes next to no error
-        return f"predicts almost as well as {baseline}, which is all but exact here: {error}"
+        return f"almost as well as {baseline}, which is all but exact here: {error}"
     if ratio > LEVEL:
-        return f"predicts about as well as {baseline}"
+        return f"about as well as {baseline}"
     if ratio > 1 / TIE:  # where most of the error is noise, this can be all that there is to gain
-        return f"predicts with {1 - ratio:.0%} less error than {baseline}"
+        return f"with {1 - ratio:.0%} less error than {baseline}"
     if ratio == 0:
-        return "predicts without error"
-    return f"predicts with {text.factor(1 / ratio)} times less error than {baseline}"
+        return "without error"
+    return f"with {text.factor(1 / ratio)} times less error than {baseline}"
 
 
-def sweep_in_words(skills: Sequence[Skill], words: Words) -> str:
+def sweep_in_words(skills: Sequence[Skill], words: Words) -> Predicate:
     """The same for all the points of a sweep: how many are worse, and then the best one."""
     best = min(skills, key=lambda one: (one.worse, np.inf if one.ratio.value is None else one.ratio.value))
     keys = text.listed([words.heading(key) for key in swept(best.where)])
     settings = f"{len(skills):,} settings of {keys}"
-    worse, at_best = sum(one.worse for one in skills), f"At its best ({words.where(swept(best.where))})"
     if best.worse:
         mse = text.number(min(one.mse.value or 0 for one in skills), 2)
-        return (
-            f"predicts worse than a plain baseline at all {settings}: its mean squared error is {mse} or more"
+        return Predicate(
+            True, f"than a plain baseline at all {settings}: its mean squared error is {mse} or more"
         )
-    first = (
-        f"predicts worse than a plain baseline at {worse:,} of its {settings}"
-        if worse
-        else f"was tried at {settings}"
-    )
-    return f"{first}. {at_best} it {in_words(best)}"
+    at_best, how_well = f"At its best ({words.where(swept(best.where))}) it", _how_well(best, is_brief=False)
+    if worse := sum(one.worse for one in skills):
+        return Predicate(
+            True, f"than a plain baseline at {worse:,} of its {settings}. {at_best} predicts {how_well}"
+        )
+    return Predicate(False, how_well, before=f"was tried at {settings}. {at_best} ")
 
 
 def rows_panel(names: Sequence[str], series: list[Series], title: str = "") -> Panel:

@@ -52,7 +52,7 @@ def skill_of(model: Variant[Model], metrics: Sequence[SampledMetric]) -> Skill |
 
 
 def shortfall(skill: Skill, is_brief: bool = False) -> str:
-    """What follows a worse model's name, as in `predicts worse than guessing the mean: its ... is 2.0 times as large`."""
+    """What follows `predicts worse`, as in `than guessing the mean: its ... is 2.0 times as large`."""
     assert skill.mse.value is not None
     mse = skill.mse.value
     # To lose to the mean is the graver news, whichever baseline is best.
@@ -70,9 +70,9 @@ def shortfall(skill: Skill, is_brief: bool = False) -> str:
         in_brief = f"an error of {in_full}"
     if is_brief:
         noise = "; it was trained with noise" if skill.trained_on_noise else ""
-        return f"predicts worse than {winner} ({in_brief}{noise})"
+        return f"than {winner} ({in_brief}{noise})"
     error = "mean squared error, late in the context," if skill.is_late else "mean squared error"
-    return ". ".join([f"predicts worse than {winner}: its {error} is {in_full}", *_causes(skill)])
+    return ". ".join([f"than {winner}: its {error} is {in_full}", *_causes(skill)])
 
 
 def _causes(skill: Skill) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _causes(skill: Skill) -> Iterator[str]:
 
 def remark_on(skill: Skill) -> str:
     """The sentences on a model that is worse than a plain baseline; empty for any other."""
-    return f"The model {named(skill.where)} {shortfall(skill)}." if skill.worse else ""
+    return f"The model {named(skill.where)} predicts worse {shortfall(skill)}." if skill.worse else ""
 
 
 def remarks(skills: Sequence[Skill], about: Iterable[Where]) -> list[str]:
