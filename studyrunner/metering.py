@@ -12,11 +12,20 @@ import time
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 R = TypeVar("R")
 SLOW_SECONDS = 0.005  # work that takes longer is done `once`
+SURE_SECONDS = 0.05  # or twice, if it takes less than this: the first time may be mostly cold caches
+
+
+class Timed(NamedTuple):
+    """A result, the seconds that it took, and whether those can be trusted."""
+
+    result: Any
+    seconds: float
+    is_sure: bool
 
 
 @dataclass
@@ -30,9 +39,7 @@ class Meter:
     share: float = 1.0
     clock: Callable[[], float] = time.process_time
     abridges: bool = True
-    slow: dict[Hashable, tuple[Any, float]] = field(
-        default_factory=dict
-    )  # for `once`: results and their seconds
+    slow: dict[Hashable, Timed] = field(default_factory=dict)  # for `once`
     fixed: float = 0.0
     rest: float = 0.0
     # Whether the work now running is fixed, or one of many turns. Its memory does not grow with the samples.
@@ -140,11 +147,13 @@ def once(kind: Hashable, function: Callable[[], R]) -> R:
     meter = _METER.get()
     if meter is None or not meter.abridges:
         return function()
-    if kind in meter.slow:
-        result, seconds = meter.slow[kind]
-        meter.add(seconds)
-        return result
+    if (known := meter.slow.get(kind)) and known.is_sure:
+        meter.add(known.seconds)
+        return cast(R, known.result)
     began, result = meter.clock(), function()
-    if (seconds := meter.clock() - began) > SLOW_SECONDS:
-        meter.slow[kind] = result, seconds
+    seconds = min(meter.clock() - began, known.seconds if known else math.inf)
+    if seconds > SLOW_SECONDS:
+        meter.slow[kind] = Timed(result, seconds, known is not None or seconds > SURE_SECONDS)
+    else:
+        meter.slow.pop(kind, None)
     return result

@@ -1,8 +1,10 @@
 """A dry run's estimates: what it books for the work that it skips, and what a run does with them."""
 
 import functools
+import math
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +12,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from studyrunner.analyses.apply import analyse
 from studyrunner.engine import memory
+from studyrunner.engine.analyse import Analyse
 from studyrunner.engine.dry_run import dry_run
 from studyrunner.engine.estimates import Usage, extrapolated, measured
 from studyrunner.engine.graph import Graph
@@ -19,6 +23,7 @@ from studyrunner.engine.pools import Pool
 from studyrunner.engine.schedule import expected_seconds
 from studyrunner.engine.simulate import trajectories
 from studyrunner.engine.step import Cost
+from studyrunner.engine.train import Train
 from studyrunner.errors import InputError
 from studyrunner.metering import Meter, each, fixed_cost, once, scaled, turns
 from tests.helpers import SPRING, prepared, study, write
@@ -93,8 +98,8 @@ def test_memory_that_grows_with_the_samples_is_told_from_memory_that_does_not():
         return np.ones((count, 100_000))
 
     small, large = (measured(functools.partial(work, n), n, Meter())[1] for n in (10, 40))
-    assert extrapolated(small, large, 50).bytes == pytest.approx(80e6, rel=0.1)
-    assert extrapolated(small, large, 1000).bytes == pytest.approx(800e6, rel=0.1)
+    assert extrapolated(small, large, 50).added == pytest.approx(80e6, rel=0.1)
+    assert extrapolated(small, large, 1000).added == pytest.approx(800e6, rel=0.1)
 
 
 @torch.no_grad()
@@ -172,3 +177,65 @@ def test_the_planned_wait_follows_what_needs_what_and_what_fits():
     # A split, a training, its analysis with its baselines, and the summary.
     assert wait(1e6) == 1 + 10 + 2 + 1
     assert wait(9e9) == 2 * 10 + len(steps) - 2
+
+
+def test_a_cold_first_call_does_not_stand_for_later_ones():
+    def booked(times):
+        with (meter := Meter(clock=(clock := Clock()))).running():
+            for seconds in times:
+                once("kind", functools.partial(clock.spend, seconds))
+        return clock.now, meter.rest
+
+    assert booked([0.04, 0.01, 0.01, 0.01]) == pytest.approx((0.05, 0.07))
+    assert booked([0.04, 0.001, 0.001, 0.001]) == pytest.approx((0.043, 0.043))
+
+
+def planned(monkeypatch, cost_of, *sets, workers=1):
+    """The costs by name, if each step's dry run gave `cost_of(step)`."""
+    for kind in (Train, Analyse):
+        monkeypatch.setattr(kind, "dry_run", lambda step, inputs: (None, lambda: cost_of(step)))
+    steps = Graph(spec := study(*sets)).steps()
+    costs = dry_run(spec, steps, Here(workers))
+    return {step.name: costs[step.key] for step in steps}
+
+
+def test_analyses_of_a_sweep_follow_the_context_and_not_the_training(monkeypatch):
+    def cost_of(step):
+        return Cost(math.sqrt(step.trained.window_size) if isinstance(step, Analyse) else 1)
+
+    sets = ["seeds=[1]", "models.small.sweep={context: [2, 4, 12], training.steps: [10, 1000]}"]
+    costs = planned(monkeypatch, cost_of, *sets)
+    analyses = [step for step in Graph(study(*sets)).steps() if isinstance(step, Analyse)]
+    assert len({cost_of(step).seconds for step in analyses}) == 3
+    for step in analyses:
+        assert costs[step.name].seconds == pytest.approx(cost_of(step).seconds)
+
+
+def test_a_sweep_of_models_that_are_not_trained_is_timed_at_both_ends(monkeypatch):
+    sets = ["seeds=[1]", "models.small.training=null", "models.small.sweep={context: [2, 12]}"]
+    costs = planned(monkeypatch, lambda step: Cost(getattr(step, "trained", step).model.spec.context), *sets)
+    for prefix in ("", "fit: "):
+        seconds = [costs[f"{prefix}small (context={context}), seed 1"].seconds for context in (2, 12)]
+        assert seconds == pytest.approx([2, 12])
+
+
+@pytest.mark.parametrize(("workers", "total"), [(1, 4 * 7 + 3), (2, 4 * 7 + 2 * 3), (8, 4 * 10)])
+def test_each_worker_compiles_once_for_all_seeds(monkeypatch, workers, total):
+    costs = planned(monkeypatch, lambda step: Cost(10, shared=3), "seeds=[1, 2, 3, 4]", workers=workers)
+    assert sum(costs[f"small, seed {seed}"].seconds for seed in (1, 2, 3, 4)) == pytest.approx(total)
+
+
+def test_every_step_is_planned_on_top_of_what_an_idle_worker_holds(monkeypatch):
+    monkeypatch.setattr(memory, "trimmed", lambda: 900e6)
+    costs = planned(monkeypatch, lambda step: Cost(1, added=50e6))
+    assert costs["small, seed 1"].bytes == 950e6 and costs["spring.train"].bytes > 900e6
+
+
+def test_a_dry_run_times_the_jackknife_even_on_the_fewest_windows(monkeypatch):
+    write(OWN.format("subject.trained.counts.append(len(samples))"), "own.py")
+    subject, options = prepared("{type: 'own.py:Own'}")
+    monkeypatch.setattr(type(subject), "shares", lambda self, data: True)
+    subject.trained.counts = []
+    with Meter().running():
+        analyse(replace(subject, dry_run=True, dry_windows=12), options)
+    assert subject.trained.counts == [12, 12, 12]

@@ -6,8 +6,9 @@ from pathlib import Path
 import studyrunner
 from benchmarks.speed.timing import figure, header, row, seconds
 from studyrunner.engine.progress import Silent
+from studyrunner.spec.bundled import bundled
 
-STUDIES = sorted(Path(__file__).with_name("planned").glob("*.yaml"))
+STUDIES = [*sorted(Path(__file__).with_name("planned").glob("*.yaml")), *bundled("starter").values()]
 SHORTEST = 1  # seconds that a step must take to count
 TIME_FACTOR, MEMORY_FACTOR = 2, 1.3
 COUNTS = f"steps over {SHORTEST} s", f"time within {TIME_FACTOR}x", f"memory within {MEMORY_FACTOR}x"
@@ -45,7 +46,7 @@ def main(studies=STUDIES):
     header("study", "`plan` (s)", "planned wait (s)", "`run` (s)", *COUNTS)
     everything = []
     for study in studies:
-        if study.stem == "pretrained" and not importlib.util.find_spec("chronos"):
+        if study.stem in ("pretrained", "forecaster") and not importlib.util.find_spec("chronos"):
             row(study.stem, "needs the extra `forecasters`", *[""] * 5)
             continue
         *times, pairs = compared(study)

@@ -104,7 +104,9 @@ def _jackknife(
 
 
 def _without(subject: Subject, options: Analysis, blocks: Blocks, index: int) -> Findings:
-    found: Findings = options.module().analyse(replace(subject, left_out=(blocks, index)), options)
+    # A dry run only times a replicate, and has no windows to spare: it leaves out a block that holds none.
+    left_out = blocks, blocks.count if subject.dry_run else index
+    found: Findings = options.module().analyse(replace(subject, left_out=left_out), options)
     return Findings(values=found.values, details=found.details)
 
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from studyrunner.engine.devices import load_torch
 from studyrunner.engine.simulate import Simulate
 from studyrunner.engine.snapshots import weights_of
-from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
+from studyrunner.engine.step import Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.engine.train import Train
 from studyrunner.grouping import grouped
@@ -126,13 +128,15 @@ class Analyse(Step):
         findings, cost = analyses.run(subject, self.analysis.spec)
         summarise(Runs([self.as_run(findings)]))
         splits = [inputs[split] for split in {self.train, self.trained.data, *self.splits.values()}]
-        needed = sum(map(real_bytes, splits)) + max(map(passing_bytes, splits)) + cost.bytes
+        cost = replace(
+            cost, added=cost.added + sum(map(real_bytes, splits)) + max(map(passing_bytes, splits))
+        )
         refuse_if_too_large(
             self.name,
-            needed,
+            cost.bytes,
             "Give the analysis fewer samples, the model a shorter context, or the splits fewer trajectories",
         )
-        return findings, lambda: Cost(cost.seconds, needed)
+        return findings, lambda: cost
 
     @property
     def family(self) -> Hashable:
@@ -141,8 +145,14 @@ class Analyse(Step):
 
     @property
     def size(self) -> float:
-        """That of its model's training."""
-        return self.trained.size
+        """That of a pass over one window, however long the model has trained."""
+        return self.trained.window_size
+
+    @staticmethod
+    def between(sizes: Sequence[float], known: Sequence[float], values: Sequence[float]) -> list[float]:
+        """On a power law: a pass grows with the square of the width, but the site values only with the width."""
+        logs = np.interp(np.log(sizes), np.log(known), np.log(np.maximum(values, 1e-9)))
+        return [float(value) for value in np.exp(logs)]
 
     @property
     def dry_task(self) -> Hashable:
@@ -156,7 +166,7 @@ class Summarise(Step):
 
     kind = "analyse"
     section = "analyses"
-    estimate = Cost(0.1, BASE_BYTES)
+    estimate = Cost(0.1)
 
     parts: list[Analyse]
     failures: Mapping[str, str] = field(default_factory=dict)

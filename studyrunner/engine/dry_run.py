@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
+from studyrunner.engine import memory
 from studyrunner.engine.devices import load_torch
 from studyrunner.engine.jobs import run_all
 from studyrunner.engine.pools import Pool
@@ -36,17 +36,20 @@ def dry_run(study: Study, pending: Sequence[Step], pool: Pool, will_run: bool = 
     tasks += [[] for _ in range(workers - len(tasks))]
     measure = functools.partial(_measure, loads_torch=workers > 1)
     measured: dict[str, Cost] = {}
-    problems = []
+    problems, idle = [], 0
     for task, found in zip(tasks, run_all(pool, measure, tasks), strict=True):
         if isinstance(found, StepError):
             raise StepError(f"the dry run of {task[0].name if task else 'a worker'}: {found}")
         measured |= found.costs
+        idle = max(idle, found.idle)
         problems += [study.problem(keys, error) for keys, error in found.faults]
     if problems:
         raise InputError(*problems)
     for family in families:
         costs |= _interpolated(family, measured)
-    return costs
+        costs |= _sharing(family, costs, pool.size)
+    # A worker keeps the libraries and kernels that any step has loaded, and any step may come to that worker.
+    return {key: replace(cost, held=max(cost.held, idle)) for key, cost in costs.items()}
 
 
 def _extremes(family: Sequence[Step]) -> list[Step]:
@@ -57,9 +60,20 @@ def _extremes(family: Sequence[Step]) -> list[Step]:
 def _interpolated(family: Sequence[Step], measured: dict[str, Cost]) -> dict[str, Cost]:
     ends = _extremes(family)
     sizes, known = [step.size for step in family], [step.size for step in ends]
-    seconds = np.interp(sizes, known, [measured[step.key].seconds for step in ends]).tolist()
-    memory = np.interp(sizes, known, [measured[step.key].bytes for step in ends]).tolist()
-    return {step.key: Cost(*cost) for step, *cost in zip(family, seconds, memory, strict=True)}
+    fields = zip(*(astuple(measured[step.key]) for step in ends), strict=True)
+    columns = [family[0].between(sizes, known, values) for values in fields]
+    return {step.key: Cost(*cost) for step, *cost in zip(family, *columns, strict=True)}
+
+
+def _sharing(family: Sequence[Step], costs: dict[str, Cost], workers: int) -> dict[str, Cost]:
+    """Each step's mean cost, when only the first of its kind on each worker spends the `shared` seconds."""
+    found = {}
+    for steps in grouped(family, lambda step: step.dry_task):
+        spared = max(0, 1 - max(1, workers) / len(steps))
+        for step in steps:
+            cost = costs[step.key]
+            found[step.key] = replace(cost, seconds=cost.seconds - spared * cost.shared)
+    return found
 
 
 class _Reported(Exception):
@@ -70,6 +84,7 @@ class _Reported(Exception):
 class _Measurements:
     costs: dict[str, Cost] = field(default_factory=dict)  # by step key
     faults: list[tuple[Keys, StepError]] = field(default_factory=list)
+    idle: int = 0  # the bytes that the worker holds afterwards
 
 
 def _measure(task: Sequence[Step], loads_torch: bool) -> _Measurements:
@@ -97,4 +112,7 @@ def _measure(task: Sequence[Step], loads_torch: bool) -> _Measurements:
             inputs[step]
     if loads_torch:
         load_torch()
+    del inputs
+    gc.collect()
+    found.idle = memory.trimmed()
     return found

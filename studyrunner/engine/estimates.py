@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -56,10 +57,12 @@ def measured(work: Callable[[], T], count: int, meter: Meter) -> tuple[T, Usage]
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
+    gc.freeze()  # a full collection walks all of torch's objects, and its pause would be scaled up with the work
     try:
         with meter.running():
             result = work()
     finally:
+        gc.unfreeze()
         ended.set()
         watcher.join()
     look()

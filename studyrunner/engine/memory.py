@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
+import mmap
 import re
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ import psutil
 
 _LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 _GROUPS = Path("/sys/fs/cgroup")
+CLAIMED_BYTES = 2**25  # that are claimed to see how long the system takes
 
 
 def resident() -> int:
@@ -69,6 +73,19 @@ def peak() -> int:
         if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
             return 1024 * int(found[1])
     return resident()
+
+
+def seconds_to_claim(count: float) -> float:
+    """How long the system takes to hand this process so many bytes. It can be a third of an analysis's time."""
+    return count * _seconds_a_byte()
+
+
+@functools.cache
+def _seconds_a_byte() -> float:
+    with mmap.mmap(-1, CLAIMED_BYTES, access=mmap.ACCESS_COPY) as block:
+        began = time.perf_counter()
+        block[:: mmap.PAGESIZE] = bytes(CLAIMED_BYTES // mmap.PAGESIZE)
+        return (time.perf_counter() - began) / CLAIMED_BYTES
 
 
 def total() -> int:

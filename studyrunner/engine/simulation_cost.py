@@ -51,8 +51,8 @@ def few_trajectories(simulate: Simulator) -> tuple[Trajectories, Callable[[], Co
 
 def _cost(simulate: Simulator, data: Trajectories, usage: Usage) -> Cost:
     measured_bytes = max(usage.bytes, usage.fixed_bytes) * data.stands_for
-    needed = BASE_BYTES + max(measured_bytes, COPIES * real_bytes(data))
-    refuse_if_too_large(f"the split {data.split}", needed, "Give it fewer trajectories or steps")
+    needed = max(measured_bytes, COPIES * real_bytes(data))
+    refuse_if_too_large(f"the split {data.split}", BASE_BYTES + needed, "Give it fewer trajectories or steps")
     # A small batch is mostly overhead, so time grows more slowly than the count: between not at all and as fast.
     is_worth_timing = data.stands_for > 4 and usage.seconds * data.stands_for > SLIGHT_SECONDS
     growth = _growth(simulate, data) if is_worth_timing else math.sqrt(data.stands_for)

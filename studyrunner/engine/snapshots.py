@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
+from studyrunner.engine.step import Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.engine.train import Train
 
@@ -41,7 +41,7 @@ class Snapshot(Step):
 
     def dry_run(self, inputs: Inputs) -> tuple[Network, Callable[[], Cost]]:
         """The training's own stand-in, at no cost."""
-        return inputs[self.trained], lambda: Cost(0, BASE_BYTES)
+        return inputs[self.trained], lambda: Cost(0)
 
 
 def weights_of(trained: Train, snapshot: int | None) -> Step:

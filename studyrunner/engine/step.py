@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
+import numpy as np
+
 from studyrunner.engine.keys import digest, fingerprint
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
@@ -19,10 +21,20 @@ BASE_BYTES = 350e6  # Python with torch
 
 @dataclass(frozen=True)
 class Cost:
-    """The estimated time and peak memory of a step on one worker."""
+    """The estimated time of a step, and the bytes that it has `added` at its peak to those its worker `held`.
+
+    Of its `seconds`, a worker spends the `shared` ones just once for all steps of one `dry_task`.
+    """
 
     seconds: float
-    bytes: float
+    added: float = 0
+    held: float = BASE_BYTES
+    shared: float = 0
+
+    @property
+    def bytes(self) -> float:
+        """The worker's peak memory."""
+        return self.held + self.added
 
 
 class Inputs:
@@ -160,8 +172,13 @@ class Step:
 
     @property
     def size(self) -> float:
-        """About proportional to its cost, within its family."""
-        return 0
+        """What its cost grows with, within its family. It is above 0."""
+        return 1
+
+    @staticmethod
+    def between(sizes: Sequence[float], known: Sequence[float], values: Sequence[float]) -> list[float]:
+        """Seconds or bytes at `sizes`, from their `values` at the `known` ones: by default, on a line."""
+        return [float(value) for value in np.interp(sizes, known, values)]
 
     @property
     def dry_task(self) -> Hashable:

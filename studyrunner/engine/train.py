@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from studyrunner.engine.devices import load_torch
 from studyrunner.engine.groups import Member, training_groups
-from studyrunner.engine.step import BASE_BYTES, Cost, Inputs, Step
+from studyrunner.engine.step import Cost, Inputs, Step
 from studyrunner.engine.store import Store
 from studyrunner.errors import StepError
 from studyrunner.spec.files import File
@@ -47,7 +47,7 @@ class Train(Member):
     @classmethod
     def tasks(cls, steps: Sequence[Self], costs: Mapping[str, Cost]) -> Iterable[Sequence[Step]]:
         """The steps in training groups that each fit a worker."""
-        return training_groups(steps, lambda step: costs[step.key].bytes - BASE_BYTES)
+        return training_groups(steps, lambda step: costs[step.key].added)
 
     @classmethod
     def batches(cls, task: Sequence[Self]) -> Iterable[Sequence[Self]]:
@@ -87,10 +87,15 @@ class Train(Member):
 
     @property
     def size(self) -> float:
-        """About how many multiplications all its forward passes take."""
+        """About how many multiplications all its forward passes take; or one, if it is not trained."""
         model = self.model.spec
-        steps = model.training.steps if model.training else 0
-        return model.architecture.size(model.context) * model.context * model.batch * steps
+        return self.window_size * (model.batch * model.training.steps if model.training else 1)
+
+    @property
+    def window_size(self) -> float:
+        """About how many multiplications a pass over one window takes."""
+        model = self.model.spec
+        return model.architecture.size(model.context) * model.context
 
     @property
     def dry_task(self) -> Hashable:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 
 from studyrunner.engine import memory
@@ -9,6 +11,7 @@ from studyrunner.engine.estimates import clock, refuse_if_too_large
 from studyrunner.engine.groups import Member, slots
 from studyrunner.engine.simulation_cost import passing_bytes, real_bytes
 from studyrunner.engine.step import BASE_BYTES, Cost
+from studyrunner.metering import Meter
 from studyrunner.models.network import Network
 from studyrunner.models.reloading import check_network, pack, unpack
 from studyrunner.models.training.data import TrainingData
@@ -22,6 +25,7 @@ from studyrunner.systems.trajectories import Trajectories
 # A step is timed as it is, unless its batch has more than so many positions, or its forward pass more multiplications.
 POSITIONS, LARGE = 4096, 1e9
 PART_POSITIONS = 1024  # of a larger one, whose parts are timed
+WARM_SECONDS = 0.02  # for which rounds are taken
 SET_UP_STEPS = 4  # eager ones, that a trainer takes to record a step and check the recording
 COMPILED_GAIN, COMPILER_BYTES = 1.6, 80e6  # over an eager step; and what LLVM takes, loaded and at work
 # What setting SOAP's bases takes at first, and refreshing them in each step, as so many updates.
@@ -78,7 +82,7 @@ def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
     """The cost of the whole training. Raises StepError if it cannot fit in memory."""
     model = step.model.spec
     if not model.training:
-        return Cost(0.0, memory.trimmed() + real_bytes(data))
+        return Cost(0.0, real_bytes(data), memory.trimmed())
     windows = TrainingData(network, data, step.device)
     affordable = int(LARGE / model.architecture.size(model.context))
     part = min(model.batch, max(1, min(PART_POSITIONS, affordable) // model.context))
@@ -95,32 +99,36 @@ def training_cost(step: Member, network: Network, data: Trajectories) -> Cost:
         refuse_if_too_large("training", memory.resident() + needed, SMALLER)
     # A GPU's time is far from proportional to the batch.
     if step.device == "cpu" and model.batch * model.context > min(POSITIONS, affordable):
-        seconds = _seconds_by_parts(network, windows, part)
+        seconds, compiling = _seconds_by_parts(network, windows, part), 0.0
         needed += COMPILER_BYTES if _is_compiled(model) else 0
     else:
-        seconds = _seconds_by_a_round(step, network, windows)
+        seconds, compiling = _seconds_by_a_round(step, network, windows)
     if not model.architecture.native:
         unpack(model, data, step.seed, pack(network, data))  # fails if training changes what is not stored
     held = BASE_BYTES if step.device == "cuda" else memory.trimmed()
-    return Cost(seconds / slots(step), held + needed)  # a stack takes about as long as one model
+    return Cost(seconds / slots(step), needed, held, compiling)  # a stack takes about as long as one model
 
 
 def _is_compiled(model: Model) -> bool:
     return model.architecture.steady("cpu") and repays_compiling(model)
 
 
-def _seconds_by_a_round(step: Member, network: Network, windows: TrainingData) -> float:
-    """From setting a trainer up, and from its first round."""
+def _seconds_by_a_round(step: Member, network: Network, windows: TrainingData) -> tuple[float, float]:
+    """From setting a trainer up, and from its first round; and those of the seconds that go on compiling."""
     learner, now = Learner(network, step.seed), clock(step.device)
     # A rate that is too high is that model's failure later, not a fault in the study.
     learner.training = learner.training.model_copy(update={"lr": 1e-9})
-    began = now()
-    trainer = Trainer([learner], windows)
-    ready = now()
-    next(rounds([trainer]))
-    each_step = (now() - ready) / max(1, learner.done)
+    with (set_up := Meter(clock=now, abridges=False)).running():
+        trainer = Trainer([learner], windows)
+    ready = began = now()
+    each_step, done = math.inf, 0
+    for _ in rounds([trainer]):  # the first finds the caches cold, which shows if it is short
+        each_step = min(each_step, (now() - began) / max(1, learner.done - done))
+        began, done = now(), learner.done
+        if began - ready > WARM_SECONDS:
+            break
     learner.finish()
-    return ready - began + each_step * learner.training.steps
+    return set_up.fixed + set_up.rest + each_step * learner.training.steps, set_up.fixed
 
 
 @torch.enable_grad()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
@@ -26,6 +27,12 @@ class Activations:
         self.size, self._is_full = 0, False
         self._outputs: dict[tuple[Network, bytes], Output] = {}
         self._results: dict[object, tuple[Any, int]] = {}  # each with its bytes
+
+    def copy(self) -> Activations:
+        """One that holds the same values, and gathers further ones by itself."""
+        other = copy.copy(self)
+        other._outputs, other._results = dict(self._outputs), dict(self._results)
+        return other
 
     def gathered(
         self, network: Network, windows: Windows, sites: Collection[str] = ()
