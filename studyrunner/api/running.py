@@ -147,7 +147,7 @@ def plan(
     trust_code: bool = False,
 ) -> Plan:
     """Try every step on a few trajectories, and estimate what a run would take. Keeps nothing."""
-    staged = Staged(study)
+    began, staged = time.perf_counter(), Staged(study)
     spec, store = load_study(staged.source, profile, set, trust_code), Store(Path(cache))
     recall_parsed(store.root)
     graph, steps = _graph(spec, _device(device), only, trust_code)
@@ -155,13 +155,14 @@ def plan(
     pending = [step for step in steps if not store.has(step.key)]
     with contextlib.closing(_local_pool(jobs, graph.device)) as pool:
         costs = dry_run(spec, pending, pool)
+        checking = time.perf_counter() - began if pending else 0  # a run begins with all that, too
         planned = [
             PlannedStep(step.kind, step.part, step.name, False, cost.seconds, cost.bytes / 1e6)
             if (cost := costs.get(step.key))
             else PlannedStep(step.kind, step.part, step.name, True, 0, 0)
             for step in steps
         ]
-        return Plan(planned, pool.size, expected_seconds(pending, costs, pool))
+        return Plan(planned, pool.size, checking + expected_seconds(pending, costs, pool))
 
 
 def run(
