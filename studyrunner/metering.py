@@ -40,6 +40,7 @@ class Meter:
     clock: Callable[[], float] = time.process_time
     abridges: bool = True
     slow: dict[Hashable, Timed] = field(default_factory=dict)  # for `once`
+    before_marked: Callable[[], object] = lambda: None  # is called off the clock
     fixed: float = 0.0
     rest: float = 0.0
     # Whether the work now running is fixed, or one of many turns. Its memory does not grow with the samples.
@@ -62,6 +63,9 @@ class Meter:
     def booking(self, repeats: float, is_fixed: bool = False) -> Iterator[None]:
         """Count the time inside `repeats` times over, and as fixed if so told here or further out."""
         self._book()
+        if not self.is_marked:
+            self.before_marked()
+            self._since = self.clock()
         outer = self._repeats, self._is_fixed, self.is_marked
         self.is_marked = True
         self._repeats, self._is_fixed = self._repeats * repeats, self._is_fixed or is_fixed

@@ -55,6 +55,8 @@ def measured(work: Callable[[], T], count: int, meter: Meter) -> tuple[T, Usage]
             look()
             pause = max(LOOK_SECONDS, (time.thread_time() - began) / LOOK_SHARE)
 
+    # The watcher can miss a short peak, such as where all is gathered and about to be solved.
+    meter.before_marked = look
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     gc.freeze()  # a full collection walks all of torch's objects, and its pause would be scaled up with the work
