@@ -136,10 +136,16 @@ def test_what_is_not_in_the_language_is_refused(text):
         parse(text)
 
 
-@pytest.mark.parametrize("text", ["9^9^9^9", "sum(eye(1e9))", "1/0", "[1, 2]", "predicted(1)"])
+@pytest.mark.parametrize("text", ["9^9^9^9", "sum(eye(1e9))", "1/0", "[1, 2]", "predicted('a')"])
 def test_a_constant_is_one_finite_number(text):
     with pytest.raises(StepError):
         constant(parse(text))
+
+
+@pytest.mark.parametrize("text", ["predicted(1)", "predicted(euler)", "jacobian(0, -2)"])
+def test_a_hypothesis_is_named_in_quotes(text):
+    with pytest.raises(StepError, match="the name of a hypothesis, in quotes"):
+        parse(text)
 
 
 def test_names_are_the_users_own():

@@ -218,13 +218,11 @@ class _Converter:
     def word(self, function: str, place: int, node: ast.expr) -> Node:
         """An argument that is a word in quotes."""
         choices = _WORDS[function, place]
-        if not choices:
-            return Node("text", self.label(node))
-        if not isinstance(node, ast.Constant) or node.value not in choices:
-            raise StepError(
-                f"argument {place + 1} of {function} can only be {' or '.join(map(repr, choices))}, in quotes"
-            )
-        return Node("text", node.value)
+        match node:
+            case ast.Constant(value=str() as text) if text in choices or not choices:
+                return Node("text", text)
+        allowed = " or ".join(map(repr, choices)) or "the name of a hypothesis"
+        raise StepError(f"argument {place + 1} of {function} can only be {allowed}, in quotes")
 
 
 def _chain(operator: str, parts: tuple[Node, ...]) -> Node:
