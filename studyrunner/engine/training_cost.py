@@ -114,7 +114,7 @@ def _is_compiled(model: Model) -> bool:
 
 
 def _seconds_by_a_round(step: Member, network: Network, windows: TrainingData) -> tuple[float, float]:
-    """From setting a trainer up, and from its first round; and those of the seconds that go on compiling."""
+    """From setting a trainer up and from its first rounds; and how many of those seconds go on compiling."""
     learner, now = Learner(network, step.seed), clock(step.device)
     # A rate that is too high is that model's failure later, not a fault in the study.
     learner.training = learner.training.model_copy(update={"lr": 1e-9})
