@@ -40,8 +40,8 @@ class _Counts(NamedTuple):
 class _Trial:
     """One dry run: what it took, and the site values that are gathered after it."""
 
-    usage: Usage = NO_USAGE
-    gathered: Activations = field(default_factory=Activations)
+    usage: Usage
+    gathered: Activations
 
     def or_faster(self, repeat: _Trial) -> _Trial:
         """With the `repeat`'s time if that is less. Its fixed costs do not count, as this run paid some for it."""
@@ -53,8 +53,8 @@ class DryAnalyses:
     """The dry runs of one model's analyses. As in a real run, each finds what those before it have gathered."""
 
     device: str
-    _small: _Trial = field(default_factory=_Trial)  # of the analysis before
-    _large: _Trial = field(default_factory=_Trial)
+    _small: Activations = field(default_factory=Activations)  # what the smaller runs have gathered
+    _large: Activations = field(default_factory=Activations)
     _slow: dict[Hashable, Timed] = field(default_factory=dict)
     _idle: int = field(default_factory=memory.trimmed)  # the worker's bytes, with the model and no analysis
     _kept: float = 0  # those of the site values that the analyses so far would have left to the next
@@ -71,23 +71,23 @@ class DryAnalyses:
                 break
             _, small_again, large_again = self._trials(subject, options, counts)
             small, large = small.or_faster(small_again), large.or_faster(large_again)
-        cost, before = extrapolated(small.usage, large.usage, counts.real), self._large.gathered
-        added = SLACK * (self._kept + before.remembered_size + cost.added)
-        self._kept = min(CACHE_BYTES, self._kept + (large.gathered.size - before.size) * scale)
-        self._small, self._large = small, large
+        cost = extrapolated(small.usage, large.usage, counts.real)
+        added = SLACK * (self._kept + self._large.remembered_size + cost.added)
+        self._kept = min(CACHE_BYTES, self._kept + (large.gathered.size - self._large.size) * scale)
+        self._small, self._large = small.gathered, large.gathered
         return findings, Cost(cost.seconds + memory.seconds_to_claim(cost.added), added, self._idle)
 
     def _trials(
         self, subject: Subject, options: Analysis, counts: _Counts
     ) -> tuple[Findings, _Trial, _Trial]:
-        def trial(count: int, before: _Trial, abridges: bool = True) -> tuple[Findings, _Trial]:
-            subject.trained.activations = gathered = before.gathered.copy()
+        def trial(count: int, before: Activations, abridges: bool = True) -> tuple[Findings, _Trial]:
+            subject.trained.activations = gathered = before.copy()
             work = functools.partial(analyse, replace(subject, dry_run=True, dry_windows=count), options)
             meter = Meter(count / counts.real, clock(self.device), abridges, self._slow)
             findings, usage = measured(work, count, meter)
             return findings, _Trial(usage, gathered)
 
-        small = replace(self._small, usage=NO_USAGE)
+        small = _Trial(NO_USAGE, self._small)
         # Few or repeated windows may not suit an analysis, so a fault counts only if it shows without either.
         if counts.small < counts.large < counts.real:
             with contextlib.suppress(Exception):
@@ -95,10 +95,9 @@ class DryAnalyses:
         try:
             findings, large = trial(counts.large, self._large)
         except Exception:
-            findings, whole = trial(
-                int(min(max(counts.large, subject.dry_windows), counts.real)), _Trial(), False
-            )
-            large = replace(self._large, usage=whole.usage)
+            count = int(min(max(counts.large, subject.dry_windows), counts.real))
+            findings, whole = trial(count, Activations(), abridges=False)
+            large = _Trial(whole.usage, self._large)
         return findings, small, large
 
 
